@@ -1,0 +1,1 @@
+"""Displays store numbers and draw them later."""

@@ -1,0 +1,112 @@
+"""The reusable result of `bootstrap`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._inference import bootstrap
+from .._inference.replicates import Replicates
+from .._solver.batch import BLOCK, Array, blocks
+from . import validation as check
+
+
+class BootstrapResult:
+    """Bootstrap refits of an estimator, to be asked about any rows without refitting.
+
+    Make one with an estimator's ``bootstrap`` method. Results have the shape of
+    ``predict(X)``, and later changes to the estimator do not affect them.
+
+    Attributes
+    ----------
+    n_resamples : int
+        The number of refits.
+    n_failed : int
+        How many of them did not converge, even when retried. They are kept, as they
+        stood at their last step.
+    resampling : str
+        The scheme that drew the samples.
+
+    Examples
+    --------
+    >>> from sklearn_nlci import LogisticSumRegressor
+    >>> from sklearn_nlci.datasets import load_bean_root
+    >>> model = LogisticSumRegressor(1, alpha=0, fit_intercept=False, random_state=0)
+    >>> result = model.fit(*load_bean_root()).bootstrap(5000)
+    >>> result.standard_error([[7.5]]).round(1)
+    array([0.4])
+    >>> result.predict_interval([[7.5]], "bca", confidence_level=0.9).round()
+    array([[14., 15.]])
+    """
+
+    def __init__(self, estimator: Any, replicates: Replicates) -> None:
+        self._estimator, self._replicates = estimator, replicates
+        self.n_resamples = len(replicates.theta)
+        self.n_failed = int(replicates.failed.sum())
+        self.resampling = replicates.resampler.scheme
+
+    def __repr__(self) -> str:
+        return (
+            f"BootstrapResult(n_resamples={self.n_resamples}, "
+            f"resampling={self.resampling!r}, n_failed={self.n_failed})"
+        )
+
+    def predictions(self, X: ArrayLike) -> Array:
+        """Every refit's predictions, with the refits along a new first axis."""
+        values = self._values(self._estimator._check_rows(X))
+        return np.moveaxis(self._estimator._shaped(values), -1, 0)
+
+    def standard_error(self, X: ArrayLike) -> Array:
+        """The standard deviation of the refits' predictions."""
+        return self._reduce(X, lambda values: values.std(axis=-1, ddof=1))
+
+    def bias(self, X: ArrayLike) -> Array:
+        """The mean of the refits' predictions, less the estimator's prediction."""
+        return self._reduce(
+            X, lambda values: values.mean(axis=-1)
+        ) - self._estimator.predict(X)
+
+    def bias_corrected(self, X: ArrayLike) -> Array:
+        """The estimator's prediction, less its bias. This adds some variance."""
+        return self._estimator.predict(X) - self.bias(X)
+
+    def predict_interval(
+        self,
+        X: ArrayLike,
+        method: str = "bootstrap",
+        *,
+        confidence_level: float = 0.95,
+        kind: str = "confidence",
+        simultaneous: bool | str = False,
+        sigma: ArrayLike | None = None,
+    ) -> Array:
+        """Limits by ``"bootstrap"``, ``"percentile"``, ``"bca"`` or ``"basic"``.
+
+        The arguments and the result are those of the estimator's ``predict_interval``.
+        """
+        rows = self._estimator._check_rows(X)
+        check.check_choice("method", method, bootstrap.METHODS)
+        request, levels = self._estimator._request(
+            rows, method, confidence_level, kind, simultaneous, sigma
+        )
+        check.check_resamples(self.n_resamples, request.tail)
+        return self._estimator._limits(rows, request, levels, self._replicates)
+
+    def _values(self, rows: Array) -> Array:
+        """Shape ``(n_rows, n_outputs, n_resamples)``, in the user's units."""
+        fit = self._replicates.fit
+        values = self._replicates.values(fit.model, fit.scaling.inputs(rows)).swapaxes(
+            0, 1
+        )
+        values *= fit.scaling.y_scale[:, None]
+        values += fit.scaling.y_shift[:, None]
+        return values
+
+    def _reduce(self, X: ArrayLike, statistic: Callable[[Array], Array]) -> Array:
+        rows = self._estimator._check_rows(X)
+        size = 8 * BLOCK // (self.n_resamples * self._replicates.fit.model.n_outputs)
+        parts = [
+            statistic(self._values(rows[part])) for part in blocks(len(rows), size)
+        ]
+        return self._estimator._shaped(np.concatenate(parts))

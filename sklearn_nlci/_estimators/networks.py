@@ -1,0 +1,292 @@
+"""The two network estimators."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from inspect import cleandoc
+from typing import Any, cast
+
+import numpy as np
+from sklearn.utils import Tags
+
+from .._fitting.network import NetworkRecipe
+from .._fitting.record import Fit
+from .._models.network import Network
+from .._solver.batch import Array
+from . import validation as check
+from .diagnostics import NonlinearRegressor, ParameterMap
+from .validation import RandomState
+
+_SHARED_DOC = """alpha : "auto" or float, default="auto"
+        Weight decay. ``"auto"`` chooses it from the data, for each input separately, and
+        averages the starts. A positive number fixes it, for tanh weights on standardised
+        data. ``0`` is the textbook case: one network, by plain least squares.
+    noise : {"auto", "constant", "varying"}, default="auto"
+        Whether the noise level depends on x. ``"auto"`` lets the data decide, except
+        that with ``alpha=0`` it means constant.
+    fit_intercept : bool, default=True
+        Whether the output has a constant term.
+    n_init : "auto" or int, default="auto"
+        How many random starts: by default 4, or up to 48 with ``alpha=0``.
+    max_iter : int, default=1000
+        The most iterations of each run of the solver, in fits and refits.
+    tol : float, default=1e-5
+        A refit ends when a step would gain less than this share of its cost. Fits with
+        ``alpha=0`` go on to full precision.
+    n_jobs : int, default=None
+        How many joblib workers share the starts and refits. It never changes a result.
+    random_state : int, RandomState or Generator, default=None
+        Seeds the starts and, unless they get a seed of their own, the resamples.
+    verbose : bool, default=False
+        Whether to show progress bars.
+
+    Attributes
+    ----------
+    coefs_, intercepts_ : list of ndarray
+        Weights and biases by layer, as in `~sklearn.neural_network.MLPRegressor`, in
+        the units of X and y. WHICH_WEIGHTS
+    params_ : ndarray of shape (n_params,)
+        The same numbers in one vector: layer by layer, each unit's bias and then its
+        weights.
+    noise_std_ : float or ndarray of shape (n_outputs,)
+        The noise's standard deviation, as a root mean square over the training rows.
+    noise_varies_ : bool
+        Whether the noise was learned as a function of x.
+    effective_params_ : float
+        The trace of the hat matrix.
+    dof_ : float
+        The residual degrees of freedom.
+    n_iter_ : int
+        Iterations of the solver.
+    converged_ : bool
+        Whether the fit ended before ``max_iter``.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of str
+        The features' names, if X had any."""
+
+
+class _BaseNetwork(NonlinearRegressor):
+    alpha: str | float
+    fit_intercept: bool
+    n_init: str | int
+
+    def __init_subclass__(cls, which_weights: str = "", **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__doc__:
+            shared = _SHARED_DOC.replace("WHICH_WEIGHTS", which_weights)
+            # Python 3.13 strips the indentation of docstrings, and earlier ones keep it.
+            cls.__doc__ = cleandoc(cls.__doc__).replace("SHARED", cleandoc(shared))
+
+    @abstractmethod
+    def _architecture(self) -> tuple[tuple[int, ...] | None, bool]:
+        """The hidden sizes, or None to choose them; and whether the units are logistic."""
+
+    @abstractmethod
+    def _shown_layers(self, layers: list[Array], fit: Fit) -> list[Array]:
+        """One network's matrices, from those of all the members."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _recipe(self, **shared: Any) -> NetworkRecipe:
+        hidden, logistic = self._architecture()
+        alpha = (
+            None
+            if _is_auto(self.alpha)
+            else check.check_number("alpha", self.alpha, "'auto' or ")
+        )
+        if alpha == 0 and self.noise == "auto":
+            shared["noise"] = "constant"
+        return NetworkRecipe(
+            hidden=hidden,
+            logistic=logistic,
+            intercept=check.check_flag("fit_intercept", self.fit_intercept),
+            alpha=alpha,
+            n_init=_count_or_auto("n_init", self.n_init),
+            **shared,
+        )
+
+    def _describe_model(self, fit: Fit) -> None:
+        layers = self._shown_layers(_user_layers(fit, fit.members.theta), fit)
+        layers[-1][0] += fit.scaling.y_shift
+        self.intercepts_ = [layer[0] for layer in layers]
+        self.coefs_ = [layer[1:] for layer in layers]
+        self.params_ = _flatten([layer[None] for layer in layers], fit)[0]
+
+    def _parameter_map(self) -> ParameterMap:
+        fit = self._fit
+        matrix = _flatten(_user_layers(fit, np.eye(fit.model.n_params)), fit).T
+        layers = _user_layers(fit, np.zeros((1, fit.model.n_params)))
+        layers[-1][0, 0] = fit.scaling.y_shift
+        names = [
+            [
+                [
+                    f"coefs_[{depth}][{i - 1}, {j}]"
+                    if i
+                    else f"intercepts_[{depth}][{j}]"
+                    for j in range(layer.shape[2])
+                ]
+                for i in range(layer.shape[1])
+            ]
+            for depth, layer in enumerate(layers)
+        ]
+        flat_names = _flatten([np.array([table]) for table in names], fit)[0].tolist()
+        return ParameterMap(_flatten(layers, fit)[0], matrix, flat_names)
+
+
+class LogisticSumRegressor(_BaseNetwork, which_weights="They reproduce `predict`."):
+    """A sum of logistic curves, with confidence and prediction intervals.
+
+    The model is ``c + sum_j v_j * logistic(b_j + w_j . x)``: a network with one hidden
+    layer, treated as a nonlinear regression.
+
+    Parameters
+    ----------
+    n_units : "auto" or int, default="auto"
+        The number of logistic terms in each start. ``"auto"`` takes 6 to 20, by the size
+        of the data; with ``alpha=0`` it takes the number with the best BIC.
+    SHARED
+    n_units_ : int
+        The number of terms in each start.
+
+    Examples
+    --------
+    >>> from sklearn_nlci import LogisticSumRegressor
+    >>> from sklearn_nlci.datasets import load_bean_root
+    >>> X, y = load_bean_root()
+    >>> model = LogisticSumRegressor(1, alpha=0, fit_intercept=False).fit(X, y)
+    >>> model.predict_interval([[7.5]], method="profile").round(2)
+    array([[13.59, 15.27]])
+    >>> model.predict_interval([[7.5]], kind="prediction").round(2)
+    array([[12.63, 16.2 ]])
+    """
+
+    def __init__(
+        self,
+        n_units: str | int = "auto",
+        *,
+        alpha: str | float = "auto",
+        noise: str = "auto",
+        fit_intercept: bool = True,
+        n_init: str | int = "auto",
+        max_iter: int = 1000,
+        tol: float = 1e-5,
+        n_jobs: int | None = None,
+        random_state: RandomState = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_units = n_units
+        self.alpha = alpha
+        self.noise = noise
+        self.fit_intercept = fit_intercept
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _architecture(self) -> tuple[tuple[int, ...] | None, bool]:
+        n_units = _count_or_auto("n_units", self.n_units)
+        return None if n_units is None else (n_units,), True
+
+    def _describe_model(self, fit: Fit) -> None:
+        super()._describe_model(fit)
+        self.n_units_ = cast(Network, fit.model).sizes[1]
+
+    def _shown_layers(self, layers: list[Array], fit: Fit) -> list[Array]:
+        # An average of logistic sums is a logistic sum, with all of their units.
+        hidden, output = layers
+        weights = np.vstack(list(output[:, 1:])) / len(output)
+        return [
+            np.hstack(list(hidden)),
+            np.vstack([output[:, 0].mean(axis=0), weights]),
+        ]
+
+
+class NetworkRegressor(
+    _BaseNetwork, which_weights="They are the closest of the\n        averaged starts."
+):
+    """A feed-forward network of any depth, with confidence and prediction intervals.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : sequence of int, default=(10, 10)
+        The number of units in each hidden layer.
+    activation : {"tanh", "logistic"}, default="tanh"
+        The hidden units' function. The outputs are linear.
+    SHARED
+
+    Examples
+    --------
+    >>> from sklearn_nlci import NetworkRegressor
+    >>> from sklearn_nlci.datasets import make_two_logistics
+    >>> X, y = make_two_logistics(100, random_state=0)
+    >>> model = NetworkRegressor((5, 5), random_state=0).fit(X, y)
+    >>> model.predict_interval([[0.0]], kind="prediction").round(1)
+    array([[1.8, 1.8]])
+    """
+
+    def __init__(
+        self,
+        hidden_layer_sizes: int | Sequence[int] = (10, 10),
+        activation: str = "tanh",
+        *,
+        alpha: str | float = "auto",
+        noise: str = "auto",
+        fit_intercept: bool = True,
+        n_init: str | int = "auto",
+        max_iter: int = 1000,
+        tol: float = 1e-5,
+        n_jobs: int | None = None,
+        random_state: RandomState = None,
+        verbose: bool = False,
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.activation = activation
+        self.alpha = alpha
+        self.noise = noise
+        self.fit_intercept = fit_intercept
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _architecture(self) -> tuple[tuple[int, ...] | None, bool]:
+        check.check_choice("activation", self.activation, ("tanh", "logistic"))
+        sizes = np.ravel(np.array(self.hidden_layer_sizes, dtype=object))
+        if not len(sizes):
+            raise ValueError("hidden_layer_sizes must give at least one layer.")
+        hidden = tuple(
+            check.check_count("Each of hidden_layer_sizes", size) for size in sizes
+        )
+        return hidden, self.activation == "logistic"
+
+    def _shown_layers(self, layers: list[Array], fit: Fit) -> list[Array]:
+        squares = np.sum(fit.problem.residuals(fit.members.theta) ** 2, axis=(1, 2))
+        return [layer[squares.argmin()] for layer in layers]
+
+
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def _count_or_auto(name: str, value: Any) -> int | None:
+    return None if _is_auto(value) else check.check_count(name, value, 1, "'auto' or ")
+
+
+def _user_layers(fit: Fit, theta: Array) -> list[Array]:
+    scaling = fit.scaling
+    network = cast(Network, fit.model)
+    return network.user_layers(theta, scaling.x_shift, scaling.x_scale, scaling.y_scale)
+
+
+def _flatten(layers: list[Array], fit: Fit) -> Array:
+    """Batches of layer matrices in the order of ``params_``."""
+    if not cast(Network, fit.model).intercept:
+        layers = [*layers[:-1], layers[-1][:, 1:]]
+    return np.hstack([layer.swapaxes(1, 2).reshape(len(layer), -1) for layer in layers])

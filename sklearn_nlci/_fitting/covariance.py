@@ -1,0 +1,65 @@
+"""Factors of ``inv(J'J + L)`` at a solution, and the leverages that follow."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack, qr
+
+from .._solver.batch import Array, diagonal
+from .._solver.problem import Problem
+
+
+@dataclass(frozen=True)
+class Covariance:
+    root: Array  # (members, p, rank), with root @ root.T = inv(A)
+    blind: Array  # (p, p - rank): what a gradient must be orthogonal to
+    column_scale: Array  # (p,)
+
+
+def factor_covariance(problem: Problem, theta: Array) -> Covariance:
+    if problem.penalty.any():
+        return _with_decay(problem, theta)
+    return _without_decay(problem, theta)
+
+
+def leverages(problem: Problem, theta: Array, root: Array) -> Array:
+    """The diagonal of each member's hat matrix, ``(members, n_outputs, n)``."""
+    result = np.empty((len(theta), *problem.targets.shape[1:]))
+    for member in range(len(theta)):
+        for rows, jacobian in problem.weighted_jacobians(theta[[member]]):
+            whitened = np.tensordot(root[member], jacobian[0], axes=(0, 0))
+            result[member, :, rows] = np.einsum("rqn,rqn->qn", whitened, whitened)
+    return np.minimum(result, 1)
+
+
+def _with_decay(problem: Problem, theta: Array) -> Covariance:
+    n_members, n_params = theta.shape
+    root = np.zeros((n_members, n_params, n_params))
+    for member, matrix in enumerate(root):
+        for _, jacobian in problem.weighted_jacobians(theta[[member]]):
+            rows = jacobian.reshape(n_params, -1)
+            matrix += rows @ rows.T
+    # The relative term outweighs the rounding in J'J, so that the factors exist.
+    diagonal(root)[...] += problem.penalty + 1e-12 * diagonal(root)
+    for matrix in root:
+        matrix[...] = lapack.dtrtri(lapack.dpotrf(matrix)[0])[0]
+    return Covariance(root, np.empty((n_params, 0)), np.ones(n_params))
+
+
+def _without_decay(problem: Problem, theta: Array) -> Covariance:
+    """QR and then SVD, since forming J'J would square the condition number."""
+    n_params = theta.shape[1]
+    triangle = np.empty((0, n_params))
+    for _, jacobian in problem.weighted_jacobians(theta):
+        stacked = np.vstack([triangle, jacobian.reshape(n_params, -1).T])
+        triangle = qr(stacked, mode="r", check_finite=False)[0][:n_params]
+    scale = np.hypot.reduce(triangle, axis=0, initial=0.0)
+    if problem.model.standardised:
+        # A saturated unit's columns are rounding noise, which must not be magnified.
+        scale = np.maximum(scale, 1e-6 * scale.max())
+    scale[scale == 0] = 1
+    _, singular, axes = np.linalg.svd(triangle / scale)
+    cutoff = max(1e-12, 10 * problem.model.derivative_error) * singular[0]
+    rank = int(np.sum(singular > cutoff))
+    axes = axes.T / scale[:, None]
+    return Covariance((axes[:, :rank] / singular[:rank])[None], axes[:, rank:], scale)

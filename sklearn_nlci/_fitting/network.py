@@ -1,0 +1,131 @@
+"""Fit a network: its size, its starts and its weight decay."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from .._models.network import Network
+from .._solver.batch import Array
+from .._solver.parallel import Workers
+from .._solver.problem import Problem
+from .assemble import assemble
+from .evidence import Trainer
+from .minimise import converge, race
+from .record import Fit, Members, Recipe, training_problem
+from .sample import Sample, Scaling
+from .tuning import K
+
+# Each start holds a few matrices of weights by weights.
+MAX_WEIGHTS = 5_000
+MAX_MATRIX_ELEMENTS = 8 * MAX_WEIGHTS**2
+# Starts race on at most this many rows.
+RACE_ROWS = 10_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkRecipe(Recipe):
+    hidden: tuple[int, ...] | None  # None: one layer, sized from the data
+    logistic: bool
+    intercept: bool
+    alpha: float | None  # None: chosen from the data
+    n_init: int | None
+
+    def fit(self, sample: Sample, workers: Workers) -> Fit:
+        scaling = Scaling.standardising(sample, centre_y=self.intercept)
+        if self.hidden is None and self.alpha == 0:
+            members = self._grow(sample, scaling, workers)
+        else:
+            network = self._network(sample, self.hidden or (_ample_units(sample),))
+            if self.alpha is None:
+                return self._fit_by_evidence(network, sample, scaling, workers)
+            members = self._race(network, sample, scaling, workers)
+        refine = partial(converge, tol=self.tolerance(sample), max_iter=self.max_iter)
+        return assemble(self, sample, scaling, members, refine)
+
+    def _network(self, sample: Sample, hidden: tuple[int, ...]) -> Network:
+        sizes = (sample.X.shape[1], *hidden, sample.Y.shape[1])
+        network = Network(sizes, self.logistic, self.intercept)
+        n_weights = network.n_params
+        if n_weights > MAX_WEIGHTS:
+            raise ValueError(
+                f"This network has {n_weights:,} weights, and the limit is {MAX_WEIGHTS:,}: "
+                "fitting and intervals need matrices of weights by weights. Use fewer "
+                "units, or fewer features (for example, after PCA)."
+            )
+        if (self.n_init or 1) * n_weights**2 > MAX_MATRIX_ELEMENTS:
+            raise ValueError(
+                f"With {n_weights:,} weights the limit on n_init is "
+                f"{MAX_MATRIX_ELEMENTS // n_weights**2}, for reasons of memory. Use fewer "
+                "starts or a smaller network."
+            )
+        return network
+
+    def _problem(self, network: Network, sample: Sample, scaling: Scaling) -> Problem:
+        penalty = (self.alpha or 0.0) * (network.decay_groups() >= 0)[None]
+        return training_problem(network, sample, scaling, sample.precision, penalty)
+
+    def _starts(
+        self, network: Network, problem: Problem, count: int, steepness: float
+    ) -> Array:
+        rng = np.random.default_rng(self.seed)
+        lengths = rng.lognormal(np.log(steepness), 0.5, (count, network.sizes[1]))
+        return network.starts(problem.inputs[0], lengths, rng)
+
+    def _fit_by_evidence(
+        self, network: Network, sample: Sample, scaling: Scaling, workers: Workers
+    ) -> Fit:
+        problem = self._problem(network, sample, scaling)
+        trainer = Trainer(network, sample.counts, self.max_iter, workers)
+        starts = self._starts(network, problem, self.n_init or K["M"], K["steep"])
+        members = trainer.explore(problem, starts)
+        del problem  # with a million rows, a second copy matters
+        return assemble(
+            self, sample, scaling, members, trainer.refine, provisional=True
+        )
+
+    def _race(
+        self, network: Network, sample: Sample, scaling: Scaling, workers: Workers
+    ) -> Members:
+        problem = self._problem(network, sample, scaling)
+        stride = -(-len(sample.X) // RACE_ROWS)
+        course = problem.thinned(stride)
+        # Plain least squares has many poor minima; decay smooths most of them away.
+        count = K["M"] if self.alpha else int(np.clip(2e7 // course.step_work, 4, 48))
+        steepness = 1.5 if network.sizes[0] == 1 else 1.0
+        starts = self._starts(network, problem, self.n_init or count, steepness)
+        tol, max_iter = self.tolerance(sample), self.max_iter
+        members = race(course, starts, workers, tol=tol, max_iter=max_iter)
+        if stride > 1:
+            members = converge(problem, members, tol=tol, max_iter=max_iter)
+        theta = np.array([network.in_standard_form(row) for row in members.theta])
+        return replace(members, theta=theta)
+
+    def _grow(self, sample: Sample, scaling: Scaling, workers: Workers) -> Members:
+        """Add units until two in a row fail to lower the BIC."""
+        n = sample.n_observations * sample.Y.shape[1]
+        candidates: list[tuple[float, Members]] = []
+        for n_units in range(1, _ample_units(sample) + 1):
+            network = self._network(sample, (n_units,))
+            n_params = network.n_params
+            if candidates and 2 * n_params > sample.Y.size:
+                break
+            members = self._race(network, sample, scaling, workers)
+            rss = np.sum(
+                self._problem(network, sample, scaling).residuals(members.theta) ** 2
+            )
+            # The usual small-sample factor stops growth towards interpolation.
+            price = n_params * np.log(n) * n / max(n - n_params - 1, 1)
+            candidates.append((n * np.log(rss / n + 1e-20) + price, members))
+            if len(candidates) > 2 + np.argmin([score for score, _ in candidates]):
+                break
+        return min(candidates, key=lambda candidate: candidate[0])[1]
+
+
+def _ample_units(sample: Sample) -> int:
+    """Enough units that weight decay, and not their number, limits the fit."""
+    n_rows, n_features = sample.X.shape
+    wanted = np.clip(
+        K["kf"] * np.sqrt(n_rows), K["kmin"], min(K["kmax"], K["k0"] + 3 * n_features)
+    )
+    return int(min(wanted, max(2, 600 // (n_features + 1 + sample.Y.shape[1]))))

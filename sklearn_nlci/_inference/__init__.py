@@ -1,0 +1,1 @@
+"""Intervals and diagnostics, computed from a fit record."""

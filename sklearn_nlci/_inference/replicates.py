@@ -1,0 +1,159 @@
+"""Refit the bootstrap samples, and evaluate the refits."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from .._fitting.record import Fit
+from .._solver.batch import BLOCK, Array, blocks, dot
+from .._solver.marquardt import COLD_DAMPING, solve
+from .._solver.model import Model
+from .._solver.normal_equations import factorise, gram_diagonal
+from .._solver.parallel import Workers
+from .query import Query
+from .resampling import Resampler, residual_pool
+
+# The work of one step of a chunk. Smaller chunks spend their time on the last few refits.
+CHUNK_WORK = 4e8
+MAX_CHUNK = 10_000
+
+
+class Chunk(NamedTuple):
+    part: slice
+    seed: np.random.SeedSequence
+
+
+@dataclass(frozen=True)
+class Replicates:
+    """Only parameters are kept: samples and predictions can be made again from them."""
+
+    resampler: Resampler
+    chunks: list[Chunk]
+    seed: int
+    theta: Array  # (B, p); replicate b refits member b % n_members
+    variance_ratio: Array  # (B, n_outputs): each replicate's s^2 over the fit's
+    failed: Array  # (B,)
+
+    @property
+    def fit(self) -> Fit:
+        return self.resampler.fit
+
+    @property
+    def members(self) -> Array:
+        return _members(self.fit, slice(0, len(self.theta)))
+
+    def rng(self, *purpose: int) -> np.random.Generator:
+        """A stream apart from the chunks', and the same at every call."""
+        return np.random.default_rng([self.seed, 1, *purpose])
+
+    def values(self, model: Model, inputs: Array) -> Array:
+        """Predictions ``(n_outputs, m, B)``, at shared inputs or at each replicate's own."""
+        values = np.empty((model.n_outputs, inputs.shape[2], len(self.theta)))
+        for part in self._parts(slice(0, len(self.theta)), inputs.shape[2] // 2):
+            own = inputs if len(inputs) == 1 else inputs[part]
+            values[..., part] = (
+                model.evaluate(self.theta[part], own).values().transpose(1, 2, 0)
+            )
+        return values
+
+    @np.errstate(all="ignore")
+    def unit_variances(self, query: Query) -> Array:
+        """``g' inv(A) g`` from each replicate's own Jacobians, ``(n_outputs, m, B)``."""
+        resampler, model = self.resampler, query.model.for_refits()
+        variances = np.empty((query.noise.size, len(self.theta)))
+        for chunk in self.chunks:
+            members = _members(self.fit, chunk.part)
+            problem = (
+                resampler.draw(members, chunk.seed)
+                if resampler.reweights
+                else resampler.template(members)
+            )
+            for part in self._parts(chunk.part, max(query.noise.size, problem.n_cells)):
+                theta = self.theta[part]
+                own = problem.select(
+                    slice(part.start - chunk.part.start, part.stop - chunk.part.start)
+                )
+                system = own.linearise(theta).system
+                factor = factorise(system, own.penalty + 1e-12 * gram_diagonal(system))
+                columns = model.evaluate(theta, query.inputs).jacobian()
+                variances[:, part] = factor.quadratic(
+                    columns.reshape(*theta.shape, -1)
+                ).T
+        return variances.reshape(*query.noise.shape, -1)
+
+    def noise(self, rng: np.random.Generator) -> Array:
+        """A new observation's error for each replicate, in noise deviations."""
+        return draw_errors(self.fit, len(self.theta), rng)
+
+    def _parts(self, whole: slice, n_cells: int) -> list[slice]:
+        size = BLOCK // (self.theta.shape[1] * max(n_cells, 1))
+        return [
+            slice(whole.start + part.start, whole.start + part.stop)
+            for part in blocks(whole.stop - whole.start, size)
+        ]
+
+
+def draw_errors(fit: Fit, n_draws: int, rng: np.random.Generator) -> Array:
+    """``(n_outputs, n_draws)`` errors in noise deviations: even quantiles, shuffled."""
+    levels = rng.permuted(
+        np.tile((np.arange(n_draws) + 0.5) / n_draws, (len(fit.variance), 1)), axis=1
+    )
+    if fit.noise.tails is not None:
+        return fit.noise.tails(ndtri(levels))
+    pool = residual_pool(fit) / np.sqrt(fit.variance)[:, None]
+    errors = []
+    for residuals, row in zip(pool, levels):
+        order = np.argsort(residuals)
+        shares = np.cumsum(fit.sample.counts[order]) / fit.sample.n_observations
+        errors.append(residuals[order[np.searchsorted(shares, row)]])
+    return np.array(errors)
+
+
+def refit(
+    resampler: Resampler, n_resamples: int, seed: int, workers: Workers
+) -> Replicates:
+    fit = resampler.fit
+    problem = resampler.template(np.zeros(1, dtype=int))
+    size = min(CHUNK_WORK / problem.step_work, 8 * BLOCK / problem.n_cells, MAX_CHUNK)
+    parts = blocks(n_resamples, int(size))
+    seeds = np.random.SeedSequence(seed).spawn(len(parts))
+    chunks = [Chunk(*pair) for pair in zip(parts, seeds)]
+    results = workers.map(partial(_refit_chunk, resampler), chunks, "bootstrap")
+    theta, squares, failed = (np.concatenate(arrays) for arrays in zip(*results))
+    if fit.decayed or problem.n_cells != fit.residuals.size:
+        # No formula gives these samples' degrees of freedom, but their mean does.
+        pool = np.average(residual_pool(fit) ** 2, axis=1, weights=fit.sample.counts)
+        variances = squares * pool / (squares.mean(axis=0) + 1e-300)
+    else:
+        variances = squares / fit.dof
+    ratio = np.maximum(variances, fit.rounding**2) / fit.variance
+    return Replicates(resampler, chunks, seed, np.asfortranarray(theta), ratio, failed)
+
+
+def _members(fit: Fit, part: slice) -> Array:
+    return np.arange(part.start, part.stop) % len(fit.members.theta)
+
+
+@np.errstate(all="ignore")
+def _refit_chunk(resampler: Resampler, chunk: Chunk) -> tuple[Array, Array, Array]:
+    fit, members = resampler.fit, _members(resampler.fit, chunk.part)
+    problem = resampler.draw(members, chunk.seed)
+    start = (
+        fit.members.theta if len(fit.members.theta) == 1 else fit.members.theta[members]
+    )
+    run = partial(
+        solve, tol=fit.recipe.tolerance(fit.sample), max_iter=fit.recipe.max_iter
+    )
+    theta, cost, converged, *_ = run(problem, start)
+    if not converged.all():
+        again = np.flatnonzero(~converged)
+        retry = run(problem.select(again), theta[again], damping=COLD_DAMPING)
+        theta[again], cost[again], converged[again] = retry[:3]
+    if fit.model.n_outputs == 1:
+        squares = (cost - dot(problem.penalty * theta, theta))[:, None]
+    else:
+        squares = np.sum(problem.residuals(theta) ** 2, axis=2)
+    return theta, squares, ~converged

@@ -1,0 +1,184 @@
+"""A feed-forward network of any depth.
+
+It always computes with tanh, since ``logistic(z) = (1 + tanh(z / 2)) / 2`` makes a
+logistic network the same model in other coordinates, and centred ones are better
+conditioned. The parameters are the layers' matrices in turn, each of shape
+``(1 + fan_in, fan_out)`` with the biases in the first row.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._solver.batch import Array, combine, order_for
+from .._solver.model import Evaluation, Model
+
+
+@dataclass(frozen=True)
+class Network(Model):
+    sizes: tuple[int, ...]  # inputs, each hidden layer, outputs
+    logistic: bool
+    intercept: bool
+
+    standardised = True
+
+    @cached_property
+    def shapes(self) -> list[tuple[int, int]]:
+        shapes = [(1 + i, o) for i, o in zip(self.sizes, self.sizes[1:])]
+        shapes[-1] = (self.intercept + self.sizes[-2], self.sizes[-1])
+        return shapes
+
+    @cached_property
+    def n_params(self) -> int:
+        return sum(rows * columns for rows, columns in self.shapes)
+
+    @property
+    def n_outputs(self) -> int:
+        return self.sizes[-1]
+
+    @property
+    def n_linear(self) -> int:
+        return self.shapes[-1][0] if self.n_outputs == 1 else 0
+
+    @property
+    def lifted(self) -> bool:
+        """Whether the last units are ``1 + tanh``: no intercept is there to absorb it."""
+        return self.logistic and not self.intercept
+
+    def evaluate(self, theta: Array, inputs: Array) -> Evaluation:
+        return _ForwardPass(self, theta, inputs)
+
+    def layers(self, flat: Array) -> list[Array]:
+        """Views of an array, with its parameter axis 1 split into the layers' matrices."""
+        views, start = [], 0
+        for shape in self.shapes:
+            stop = start + shape[0] * shape[1]
+            views.append(
+                flat[:, start:stop].reshape(len(flat), *shape, *flat.shape[2:])
+            )
+            start = stop
+        return views
+
+    def decay_groups(self) -> Array:
+        """Label the parameters that share a weight decay.
+
+        Input ``j`` has label ``j``. Then come the first biases, and each later layer.
+        Intercepts are not decayed, and have label -1.
+        """
+        labels = np.empty((1, self.n_params), dtype=int)
+        first, *later = self.layers(labels)
+        first[0] = np.roll(np.arange(self.sizes[0] + 1), 1)[:, None]
+        for depth, layer in enumerate(later):
+            layer[0] = self.sizes[0] + 1 + depth
+        later[-1][0, : int(self.intercept)] = -1
+        return labels[0]
+
+    def starts(
+        self, inputs: Array, steepness: Array, rng: np.random.Generator
+    ) -> Array:
+        """Random weights, with each first unit turning at some row of the data.
+
+        ``steepness`` is the length of those units' weight vectors, ``(n_starts, units)``.
+        """
+        n_starts, n_units = steepness.shape
+        theta = rng.standard_normal((n_starts, self.n_params))
+        first, *later = self.layers(theta)
+        slopes = first[:, 1:]
+        slopes *= (steepness / np.linalg.norm(slopes, axis=1))[:, None]
+        # Rows are sorted, so one from each stratum spreads the units over the data.
+        strata = (np.arange(n_units) + rng.random((n_starts, n_units))) / n_units
+        centres = inputs[:, (strata * inputs.shape[1]).astype(int)]
+        first[:, 0] = -np.einsum("bjk,jbk->bk", slopes, centres)
+        for layer in later:
+            layer /= np.sqrt(layer.shape[1])
+        return theta
+
+    def user_layers(
+        self, theta: Array, x_shift: Array, x_scale: Array, y_scale: Array
+    ) -> list[Array]:
+        """Each layer as ``(batch, 1 + fan_in, fan_out)``, in the user's coordinates.
+
+        The map is linear: the caller adds the shift of y to the last biases.
+        """
+        layers = [layer.copy() for layer in self.layers(theta)]
+        if not self.intercept:
+            layers[-1] = np.insert(layers[-1], 0, 0.0, axis=1)
+        layers[0][:, 1:] /= x_scale[:, None]
+        layers[0][:, 0] -= x_shift @ layers[0][:, 1:]
+        if self.logistic:
+            for layer in layers[:-1]:
+                layer *= 2
+            for layer in layers[1:]:
+                layer[:, 0] -= layer[:, 1:].sum(axis=1)
+                layer[:, 1:] *= 2
+        layers[-1] *= y_scale
+        layers[-1][:, 0] *= self.intercept
+        return layers
+
+    def in_standard_form(self, theta: Array) -> Array:
+        """One of the equivalent signs and orders of a single layer's units."""
+        if len(self.sizes) > 3:
+            return theta
+        theta = theta.copy()
+        hidden, output = (layer[0] for layer in self.layers(theta[None]))
+        output = output[int(self.intercept) :]
+        if not self.lifted:
+            signs = np.where(hidden[1] < 0, -1, 1)
+            hidden *= signs
+            output *= signs[:, None]
+        order = np.argsort(np.arctan2(-hidden[0], hidden[1]), kind="stable")
+        hidden[...], output[...] = hidden[:, order], output[order]
+        return theta
+
+
+class _ForwardPass(Evaluation):
+    def __init__(self, network: Network, theta: Array, inputs: Array) -> None:
+        self.network = network
+        self.order = order_for(*theta.shape)
+        self.layers = network.layers(theta)
+        self.signals = [self._with_ones(*inputs.shape)]
+        self.signals[0][:, 1:] = inputs
+        for layer in self.layers[:-1]:
+            sums = combine(layer, self.signals[-1], self.order)
+            self.signals.append(self._with_ones(*sums.shape))
+            np.tanh(sums, out=self.signals[-1][:, 1:])
+        last = self.signals[-1]
+        self.features = last if network.intercept else last[:, 1:] + network.lifted
+
+    def basis(self) -> Array:
+        return self.features
+
+    def values(self) -> Array:
+        return combine(self.layers[-1], self.features, self.order)
+
+    def jacobian(self) -> Array:
+        n_problems, _, n_rows = self.features.shape
+        n_outputs = self.network.n_outputs
+        shape = (n_problems, self.network.n_params, n_outputs, n_rows)
+        jacobian = np.empty(shape, order=self.order)
+        *hidden, output = self.network.layers(jacobian)
+        if n_outputs > 1:
+            output[...] = 0
+        for k in range(n_outputs):
+            output[:, :, k, k] = self.features
+
+        # Back-propagation. A layer's bias row is the derivative by its units' sums.
+        pull = self.layers[-1][:, int(self.network.intercept) :, :, None]
+        for depth in reversed(range(len(hidden))):
+            units = self.signals[depth + 1][:, 1:, None]
+            slope = units * units
+            np.subtract(1, slope, out=slope)
+            by_sum = np.multiply(slope, pull, out=hidden[depth][:, 0])
+            below = self.signals[depth][:, 1:, None, None]
+            np.multiply(by_sum[:, None], below, out=hidden[depth][:, 1:])
+            if depth:
+                pull = self.layers[depth][:, 1:] @ by_sum.reshape(*by_sum.shape[:2], -1)
+                pull = pull.reshape(n_problems, -1, n_outputs, n_rows)
+        return jacobian
+
+    def _with_ones(self, n_problems: int, size: int, n_rows: int) -> Array:
+        order = self.order if n_problems > 1 else "C"
+        signal = np.empty((n_problems, 1 + size, n_rows), order=order)
+        signal[:, 0] = 1
+        return signal

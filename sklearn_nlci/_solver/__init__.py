@@ -1,0 +1,1 @@
+"""Batched least squares. Nothing here knows a particular model."""

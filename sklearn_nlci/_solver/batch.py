@@ -1,0 +1,81 @@
+"""Arrays whose first axis runs over a batch of problems.
+
+Shapes never change, but the memory order does. Many tiny problems are interleaved
+(Fortran order), so that each NumPy loop runs along the batch. Larger problems lie one
+after another (C order), so that BLAS sees each as a matrix. A first axis of length one
+is shared by the whole batch.
+"""
+
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Order: TypeAlias = Literal["C", "F"]
+
+# Elements in one work array: small enough for the cache, large enough to hide Python.
+BLOCK = 2**19
+
+
+def order_for(n_problems: int, n_params: int) -> Order:
+    """The faster memory order for a batch of this size."""
+    return "F" if n_params <= 13 and n_problems >= 64 else "C"
+
+
+def blocks(length: int, size: int) -> list[slice]:
+    """Cut ``range(length)`` into nearly equal slices of at most ``size``."""
+    count = -(-length // max(size, 1))
+    return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
+
+
+def take(array: Array, index: Array | slice, order: Order = "C") -> Array:
+    """Some problems of a batch. A shared array stays shared."""
+    if len(array) == 1:
+        return array
+    if isinstance(index, slice):
+        return array[index]
+    if order == "F":
+        return array.T.take(index, axis=-1).T
+    return np.ascontiguousarray(array[index])
+
+
+def dot(left: Array, right: Array) -> Array:
+    """Inner products of the rows of two ``(batch, k)`` arrays."""
+    return np.einsum("bk,bk->b", left, right)
+
+
+def apply(matrices: Array, vectors: Array, order: Order) -> Array:
+    """``(batch, k, n)`` matrices times ``(batch, n)`` vectors."""
+    if len(matrices) == 1:
+        return (matrices[0] @ vectors.T).T if order == "F" else vectors @ matrices[0].T
+    if order == "F":
+        return np.einsum("bkn,bn->bk", matrices, vectors, order="F")
+    return (matrices @ vectors[:, :, None])[:, :, 0]
+
+
+def combine(weights: Array, rows: Array, order: Order) -> Array:
+    """Mix ``(batch, j, n)`` rows by ``(batch, j, k)`` weights into ``(batch, k, n)``."""
+    if order == "C":
+        return weights.transpose(0, 2, 1) @ rows
+    if len(rows) > 1:
+        return np.einsum("bjk,bjn->bkn", weights, rows, order="F")
+    n_problems, n_rows, n_mixed = weights.shape
+    mixed = rows[0].T @ weights.transpose(1, 2, 0).reshape(n_rows, -1)
+    return mixed.reshape(-1, n_mixed, n_problems).T
+
+
+def gram(rows: Array, order: Order) -> Array:
+    """Inner products of ``(batch, k, n)`` rows. Only the lower triangle is valid."""
+    if order == "C" or len(rows) == 1:
+        return rows @ rows.transpose(0, 2, 1)
+    n_problems, size, _ = rows.shape
+    products = np.zeros((n_problems, size, size), order="F")
+    for j in range(size):
+        np.einsum("bkn,bn->bk", rows[:, j:], rows[:, j], out=products[:, j:, j])
+    return products
+
+
+def diagonal(matrices: Array) -> Array:
+    """A writable view of each matrix's diagonal."""
+    return np.einsum("bkk->bk", matrices)

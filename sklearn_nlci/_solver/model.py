@@ -1,0 +1,54 @@
+"""What the solver, and so every interval method, needs from a model."""
+
+from abc import ABC, abstractmethod
+
+from .batch import Array
+
+
+class Evaluation(ABC):
+    """A model part-way through its work at ``(batch, p)`` parameters.
+
+    The solver may change the linear parameters in place before it asks for values.
+    """
+
+    @abstractmethod
+    def values(self) -> Array:
+        """Shape ``(batch, n_outputs, n)``."""
+
+    @abstractmethod
+    def jacobian(self) -> Array:
+        """Shape ``(batch, p, n_outputs, n)``. The caller may overwrite it."""
+
+    def basis(self) -> Array:
+        """What the linear parameters multiply, ``(batch, n_linear, n)``."""
+        raise NotImplementedError
+
+
+class Model(ABC):
+    """A regression function of a batch of parameter vectors."""
+
+    #: Whether all parameters have a like scale, so that one damping suits them all.
+    standardised = False
+    #: Relative error of the Jacobian's columns, which decides its rank.
+    derivative_error = 1e-15
+
+    @property
+    @abstractmethod
+    def n_params(self) -> int: ...
+
+    @property
+    def n_outputs(self) -> int:
+        return 1
+
+    @property
+    def n_linear(self) -> int:
+        """How many of the last parameters the solver should solve for exactly."""
+        return 0
+
+    @abstractmethod
+    def evaluate(self, theta: Array, inputs: Array) -> Evaluation:
+        """Start work on inputs of shape ``(batch or 1, n_features, n)``."""
+
+    def for_refits(self) -> "Model":
+        """The same model, with derivatives that may trade digits for speed."""
+        return self

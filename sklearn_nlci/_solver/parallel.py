@@ -1,0 +1,61 @@
+"""Run independent pieces of work through joblib."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+from joblib import Parallel, delayed
+from threadpoolctl import ThreadpoolController
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_threadpools = cache(ThreadpoolController)
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """Threads slow matrices this small, and would let ``n_jobs`` change the rounding."""
+    return _threadpools().limit(limits=1, user_api="blas")
+
+
+@dataclass(frozen=True)
+class Workers:
+    """How to run tasks. Callers cut the work without looking at this."""
+
+    n_jobs: int | None = None
+    verbose: bool = False
+
+    def map(
+        self, function: Callable[[Task], Result], tasks: Sequence[Task], label: str
+    ) -> list[Result]:
+        if len(tasks) == 1 and not self.verbose:
+            return [_run(function, tasks[0])]
+        calls = (delayed(_run)(function, task) for task in tasks)
+        with one_blas_thread():
+            if not self.verbose:
+                return list(Parallel(n_jobs=self.n_jobs)(calls))
+            from tqdm.auto import tqdm  # slow to import
+
+            with tqdm(total=len(tasks), desc=label) as bar:
+                return list(_ParallelWithBar(bar, self.n_jobs)(calls))
+
+
+SERIAL = Workers(n_jobs=1)
+
+
+def _run(function: Callable[[Task], Result], task: Task) -> Result:
+    with one_blas_thread():
+        return function(task)
+
+
+class _ParallelWithBar(Parallel):
+    """Unlike ``return_as="generator"``, this reports progress on every backend."""
+
+    def __init__(self, bar: Any, n_jobs: int | None) -> None:
+        super().__init__(n_jobs=n_jobs)
+        self.bar = bar
+
+    def print_progress(self) -> None:
+        self.bar.update(self.n_completed_tasks - self.bar.n)

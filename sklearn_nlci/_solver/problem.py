@@ -1,0 +1,168 @@
+"""A batch of penalised least-squares problems, and their linearisation.
+
+Problem ``b`` minimises ``F = |w * (y - f(x, theta))|^2 + theta' L theta`` with a diagonal
+``L``. Any of x, y, w and L may be shared by the batch or differ across it.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .batch import BLOCK, Array, Order, apply, blocks, dot, gram, order_for, take
+from .model import Evaluation, Model
+from .normal_equations import factorise
+
+
+class Linearisation(NamedTuple):
+    """The data's part of ``F`` near ``theta``; the penalty is added by the solver."""
+
+    theta: Array
+    rss: Array
+    gradient: Array  # J'e
+    system: Array  # J'J, or J' when that is smaller
+
+
+@dataclass(frozen=True)
+class Problem:
+    model: Model
+    inputs: Array  # (batch or 1, n_features, n)
+    targets: Array  # (batch or 1, n_outputs, n)
+    weights: Array | None  # (batch or 1, n_outputs, n); they multiply the residuals
+    penalty: Array  # (batch or 1, p)
+
+    def select(self, index: Array | slice, order: Order = "C") -> "Problem":
+        return Problem(
+            self.model,
+            take(self.inputs, index, order),
+            take(self.targets, index, order),
+            None if self.weights is None else take(self.weights, index, order),
+            take(self.penalty, index, order),
+        )
+
+    def thinned(self, stride: int) -> "Problem":
+        """The same problems on every ``stride``-th row."""
+        inputs, targets = self.inputs[..., ::stride], self.targets[..., ::stride]
+        weights = None if self.weights is None else self.weights[..., ::stride].copy()
+        return Problem(self.model, inputs.copy(), targets.copy(), weights, self.penalty)
+
+    @property
+    def step_work(self) -> float:
+        """Rough cost of one step of one problem, in multiply-adds at BLAS speed."""
+        n_params = self.model.n_params
+        return self.n_cells * n_params * (min(n_params, self.n_cells) + 60.0)
+
+    @property
+    def n_cells(self) -> int:
+        return self.targets.shape[1] * self.targets.shape[2]
+
+    @property
+    def n_problems(self) -> int:
+        parts = (self.inputs, self.targets, self.weights, self.penalty)
+        return max(len(part) for part in parts if part is not None)
+
+    def cost(self, theta: Array, rss: Array) -> Array:
+        return rss + dot(self.penalty * theta, theta)
+
+    def residuals(self, theta: Array) -> Array:
+        """Weighted residuals, shape ``(batch, n_outputs, n)``."""
+        residuals = np.empty((len(theta), *self.targets.shape[1:]))
+        for part in self._parts(len(theta)):
+            problem = self.select(part)
+            for rows, evaluation in problem._sweep(theta[part]):
+                errors = problem.targets[..., rows] - evaluation.values()
+                residuals[part, :, rows] = problem._weigh(errors, rows)
+        return residuals
+
+    def linearise(self, theta: Array, ceiling: Array | None = None) -> Linearisation:
+        """Linearise at ``theta``.
+
+        With a ``ceiling``, theta is a trial point: its linear parameters are solved for
+        in place, and derivatives may be skipped where the cost is above the ceiling.
+        """
+        n_problems, n_params = theta.shape
+        parts = self._parts(n_problems)
+        if len(parts) == 1:
+            return self._linearise_part(theta, ceiling)
+        order = order_for(n_problems, n_params)
+        whole = Linearisation(
+            theta,
+            np.empty(n_problems),
+            np.empty_like(theta, order=order),
+            np.empty((n_problems, n_params, min(n_params, self.n_cells)), order=order),
+        )
+        for part in parts:
+            limit = None if ceiling is None else ceiling[part]
+            piece = self.select(part)._linearise_part(theta[part], limit)
+            whole.rss[part], whole.gradient[part], whole.system[part] = piece[1:]
+        return whole
+
+    def weighted_jacobians(self, theta: Array) -> Iterator[tuple[slice, Array]]:
+        """Blocks of rows, each with its ``(batch, p, n_outputs, rows)`` Jacobian."""
+        for rows, evaluation in self._sweep(theta):
+            yield rows, self._weighted_jacobian(evaluation, rows)
+
+    def _parts(self, n_problems: int) -> list[slice]:
+        return blocks(n_problems, BLOCK // (self.model.n_params * self.n_cells))
+
+    def _row_blocks(self) -> list[slice]:
+        n_params, (n_outputs, n_rows) = self.model.n_params, self.targets.shape[1:]
+        size = max(BLOCK // n_params, 2 * n_params) // n_outputs
+        return blocks(n_rows, size)
+
+    def _sweep(self, theta: Array) -> Iterator[tuple[slice, Evaluation]]:
+        for rows in self._row_blocks():
+            yield rows, self.model.evaluate(theta, self.inputs[..., rows])
+
+    def _weigh(self, cells: Array, rows: slice) -> Array:
+        return cells if self.weights is None else cells * self.weights[..., rows]
+
+    def _weighted_jacobian(self, evaluation: Evaluation, rows: slice) -> Array:
+        jacobian = evaluation.jacobian()
+        if self.weights is not None:
+            jacobian *= self.weights[:, None, :, rows]
+        return jacobian
+
+    def _linearise_part(self, theta: Array, ceiling: Array | None) -> Linearisation:
+        n_problems, n_params = max(len(theta), len(self.targets)), theta.shape[1]
+        order = order_for(n_problems, n_params)
+        # Evaluations are kept between passes unless that would take much memory.
+        small = n_params * self.n_cells <= 16 * BLOCK
+        kept = list(self._sweep(theta)) if small else None
+        if ceiling is not None and self.model.n_linear:
+            self._solve_linear(theta, kept or self._sweep(theta), order)
+
+        errors, rss = [], np.zeros(n_problems)
+        for rows, evaluation in kept or self._sweep(theta):
+            cells = np.subtract(
+                self.targets[..., rows], evaluation.values(), order=order
+            )
+            errors.append(self._weigh(cells, rows).reshape(n_problems, -1))
+            rss += dot(errors[-1], errors[-1])
+        if ceiling is not None and not (self.cost(theta, rss) < ceiling).any():
+            shape = (n_problems, n_params, min(n_params, self.n_cells))
+            return Linearisation(theta, rss, np.zeros_like(theta), np.zeros(shape))
+
+        gradients, systems = [], []
+        for (rows, evaluation), error in zip(kept or self._sweep(theta), errors):
+            jacobian = self._weighted_jacobian(evaluation, rows)
+            jacobian = jacobian.reshape(len(theta), n_params, -1)
+            gradients.append(apply(jacobian, error, order))
+            system = jacobian if self.n_cells < n_params else gram(jacobian, order)
+            systems = [systems[0] + system if systems else system]
+        return Linearisation(theta, rss, sum(gradients[1:], gradients[0]), systems[0])
+
+    def _solve_linear(
+        self, theta: Array, sweep: Iterable[tuple[slice, Evaluation]], order: Order
+    ) -> None:
+        """Variable projection: it straightens the valleys that units make together."""
+        linear = slice(-self.model.n_linear, None)
+        products, moments = [], []
+        for rows, evaluation in sweep:
+            basis = self._weigh(evaluation.basis(), rows)
+            targets = self._weigh(self.targets[..., rows], rows)
+            products.append(gram(basis, order))
+            moments.append(apply(basis, targets[:, 0], order))
+        factor = factorise(sum(products[1:], products[0]), self.penalty[:, linear])
+        theta[:, linear] = factor.solve(sum(moments[1:], moments[0]))

@@ -1,0 +1,1 @@
+"""Tools that take an estimator, bare or wrapped."""
