@@ -52,7 +52,7 @@ def _assess(
         members.model, sample, scaling, precision, members.penalty
     )
     covariance = factor_covariance(problem, members.theta)
-    leverage = leverages(problem, members.theta, covariance.root).mean(axis=0)
+    leverage = leverages(problem, members.theta, covariance).mean(axis=0)
     residuals = problem.targets[0] - members.mean(problem.inputs)
     n, n_outputs = sample.n_observations, len(residuals)
     if members.penalty.any():

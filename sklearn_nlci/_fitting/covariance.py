@@ -13,7 +13,15 @@ from .._solver.problem import Problem
 class Covariance:
     root: Array  # (members, p, rank), with root @ root.T = inv(A)
     blind: Array  # (p, p - rank): what a gradient must be orthogonal to
-    column_scale: Array  # (p,)
+    column_scale: Array  # (members, p): the root of A's diagonal
+
+    @property
+    def least_eigenvalue(self) -> float:
+        """A lower bound on that of any member's ``A``, scaled to a unit diagonal."""
+        if self.blind.size:
+            return 0.0
+        scaled = self.root * self.column_scale[:, :, None]
+        return float(1 / np.sum(scaled**2, axis=(1, 2)).max())
 
 
 def factor_covariance(problem: Problem, theta: Array) -> Covariance:
@@ -22,8 +30,16 @@ def factor_covariance(problem: Problem, theta: Array) -> Covariance:
     return _without_decay(problem, theta)
 
 
-def leverages(problem: Problem, theta: Array, root: Array) -> Array:
+def leverages(problem: Problem, theta: Array, covariance: Covariance) -> Array:
     """The diagonal of each member's hat matrix, ``(members, n_outputs, n)``."""
+    root = covariance.root
+    # Their error grows only with the root of the condition number.
+    if (
+        problem.penalty.any()
+        and problem.step_work > 2e6
+        and covariance.least_eigenvalue > 1e-8
+    ):
+        problem, root = problem.in_single_precision(), root.astype(np.float32)
     result = np.empty((len(theta), *problem.targets.shape[1:]))
     for member in range(len(theta)):
         for rows, jacobian in problem.weighted_jacobians(theta[[member]]):
@@ -41,9 +57,10 @@ def _with_decay(problem: Problem, theta: Array) -> Covariance:
             matrix += rows @ rows.T
     # The relative term outweighs the rounding in J'J, so that the factors exist.
     diagonal(root)[...] += problem.penalty + 1e-12 * diagonal(root)
+    scale = np.sqrt(diagonal(root))
     for matrix in root:
         matrix[...] = lapack.dtrtri(lapack.dpotrf(matrix)[0])[0]
-    return Covariance(root, np.empty((n_params, 0)), np.ones(n_params))
+    return Covariance(root, np.empty((n_params, 0)), scale)
 
 
 def _without_decay(problem: Problem, theta: Array) -> Covariance:
@@ -62,4 +79,6 @@ def _without_decay(problem: Problem, theta: Array) -> Covariance:
     cutoff = max(1e-12, 10 * problem.model.derivative_error) * singular[0]
     rank = int(np.sum(singular > cutoff))
     axes = axes.T / scale[:, None]
-    return Covariance((axes[:, :rank] / singular[:rank])[None], axes[:, rank:], scale)
+    return Covariance(
+        (axes[:, :rank] / singular[:rank])[None], axes[:, rank:], scale[None]
+    )

@@ -80,7 +80,7 @@ class CurveRecipe(Recipe):
         if not converged:
             return members, rank
         members = polish(problem, members)
-        scaled_root = root * covariance.column_scale[:, None]
+        scaled_root = root * covariance.column_scale.T
         if rank == len(self.p0) and np.linalg.cond(scaled_root) > MAX_CONDITION:
             members = converge(
                 *_whitened(curve, problem, members, root),

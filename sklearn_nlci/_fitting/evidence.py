@@ -14,9 +14,9 @@ import numpy as np
 from .._models.network import Network
 from .._solver.batch import Array, blocks
 from .._solver.marquardt import COLD_DAMPING, Search
-from .._solver.normal_equations import factorise
+from .._solver.normal_equations import factorise, gram_diagonal
 from .._solver.parallel import Workers
-from .._solver.problem import Problem
+from .._solver.problem import Problem, single_precision_suffices
 from .minimise import BATCH_WORK
 from .record import Members
 from .tuning import K
@@ -101,7 +101,13 @@ def _train(
 ) -> tuple[Array, Array, int]:
     labels = network.decay_groups()
     membership = (labels[:, None] == np.arange(labels.max() + 1)).astype(float)
-    search = Search(*task, COLD_DAMPING if schedule.warm_up else K.get("damp", 1e-4))
+    problem, start = task
+    single = problem.in_single_precision()
+    search = Search(
+        single if schedule.warm_up and problem.step_work > 2e6 else problem,
+        start,
+        COLD_DAMPING if schedule.warm_up else K.get("damp", 1e-4),
+    )
     history: list[float] = []
     while len(history) < schedule.max_steps:
         search.attempt(*search.propose())
@@ -110,10 +116,11 @@ def _train(
             len(history) > schedule.warm_up
             and (len(history) - schedule.warm_up - 1) % K["every"] == 0
         ):
-            search.set_penalty(
-                _updated_decay(
-                    search, membership, network.sizes[0], schedule.n_observations
-                )
+            decay = _updated_decay(
+                search, membership, network.sizes[0], schedule.n_observations
+            )
+            search.switch_to(
+                replace(single if _is_coarse(search, decay) else problem, penalty=decay)
             )
         progress = abs(history[-K["win"] - 1 :][0] - history[-1])
         if len(history) >= schedule.min_steps and progress < K["slow"]:
@@ -126,6 +133,18 @@ def _train(
         search.attempt(step, gain)
         n_steps += 1
     return search.point.theta, search.problem.penalty, n_steps
+
+
+def _is_coarse(search: Search, decay: Array) -> bool:
+    """Whether the next steps are large enough to gain from single precision, and bear it."""
+    if search.problem.step_work < 2e6:
+        return False
+    least = np.min(
+        decay / gram_diagonal(search.point.system), where=decay > 0, initial=1
+    )
+    return single_precision_suffices(
+        least, np.sqrt(search.point.rss.min() / search.problem.n_cells)
+    )
 
 
 def _updated_decay(search: Search, membership: Array, d: int, n: float) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from .._solver.batch import BLOCK, Array, blocks
 from .._solver.model import Model
 from .._solver.parallel import Workers
-from .._solver.problem import Problem
+from .._solver.problem import Problem, single_precision_suffices
 from .covariance import Covariance
 from .edges import Edges
 from .noise import NoiseCurve
@@ -108,6 +108,14 @@ class Fit:
         """The error that even an exact fit has, and so the least noise ever reported."""
         return 1e-15 * float(
             (np.abs(self.sample.Y).max(axis=0) / self.scaling.y_scale).max() or 1
+        )
+
+    @property
+    def coarse(self) -> bool:
+        """Whether refits may start in single precision."""
+        noise = np.sqrt(self.variance.min() / self.precision.max())
+        return self.model.standardised and single_precision_suffices(
+            self.covariance.least_eigenvalue, noise
         )
 
     @property

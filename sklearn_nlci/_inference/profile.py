@@ -182,31 +182,33 @@ def _search(limits: _Limits, *, accuracy: float, max_iter: int) -> Array:
     inside_theta = np.tile(base.theta, (n_limits, 1))
     active, wanted = np.arange(n_limits), limits.guess
     start = base.theta + direction * wanted[:, None]
-    for _ in range(MAX_ROUNDS):
+    lag = np.ones(n_limits)  # psi's shortfall from its target, over a linear model's
+    for attempt in range(MAX_ROUNDS):
         sign, threshold = limits.signs[active], limits.threshold[active]
         if limits.weight is None:
-            weight, aim = (
-                STIFFNESS * np.sqrt(threshold) / wanted,
-                wanted * (1 + STIFFNESS**-2),
-            )
+            weight = STIFFNESS * np.sqrt(threshold) / wanted
+            aim = wanted * (1 + lag / STIFFNESS**2)
         else:
             weight, aim = limits.weight[active], wanted
         target = centre[active] + sign * aim
+        # The first target is only a guess, so slow refits need not finish at it.
+        steps = max_iter if attempt else min(max_iter, 3)
         theta, psi, rise, converged = limits.refit(
-            active, start, target, weight, tol, max_iter
+            active, start, target, weight, tol, steps
         )
-        gap = sign * (target - psi)
-        distance = aim
+        gap, distance = sign * (target - psi), aim
         if limits.weight is None:
             distance, rise = aim - gap, rise - (weight * gap) ** 2
         ratio = np.sqrt(np.maximum(rise, 0) / threshold)
-        newton = distance + (1 - ratio) * ratio * threshold / (weight**2 * gap)
+        slope = weight**2 * gap / (ratio * threshold)  # of the ratio
+        newton = distance + (1 - ratio) / slope
 
         is_inside = ratio < 1
         verified = converged & (np.abs(ratio - 1) < 3 * accuracy)
-        # The model itself can bound psi, as an asymptote does, short of the threshold.
-        bounded = converged & is_inside & (gap > 0.3 * aim) & (limits.weight is None)
         unbounded = is_inside & (distance > horizon[active])
+        # The model itself can bound psi, as an asymptote does, short of the threshold.
+        stuck = is_inside & (aim - distance > 0.1 * aim)
+        bounded = stuck & converged & (aim - distance > 0.9 * aim)
         corrected = np.where(np.abs(newton / distance - 1) < 0.05, newton, distance)
         result[active] = np.select(
             [verified, bounded, unbounded],
@@ -215,24 +217,29 @@ def _search(limits: _Limits, *, accuracy: float, max_iter: int) -> Array:
         )
 
         gained = is_inside & (distance > inside[active])
-        inside[active[gained]], inside_theta[active[gained]] = (
-            distance[gained],
-            theta[gained],
-        )
-        outside[active[~is_inside]] = np.fmin(distance, aim)[~is_inside]
+        inside[active[gained]] = distance[gained]
+        inside_theta[active[gained]] = theta[gained]
+        crossed = ~is_inside & (converged | (attempt > 0))
+        outside[active[crossed]] = np.fmin(distance, aim)[crossed]
         low, high = inside[active], outside[active]
         # A bracket that closes without a crossing had a poor local minimum for its end.
-        high = outside[active] = np.where(high - low < 3 * accuracy * low, np.inf, high)
+        high = outside[active] = np.where(high - low < accuracy * low, np.inf, high)
         halved = np.where(
             np.isfinite(high), (low + high) / 2, 3 * np.maximum(low, wanted)
         )
         usable = (newton > low) & (newton < np.minimum(high, 3 * wanted))
         wanted = np.where(usable, newton, halved)
+        lag = np.where(usable, slope * wanted * np.where(stuck, 4, 1), 1)
         near = usable & (ratio < 1.2)
         start = np.where(near[:, None], theta, inside_theta[active])
 
         going = np.isnan(result[active])
         if not going.any():
             break
-        active, wanted, start = active[going], wanted[going], start[going]
+        active, wanted, lag, start = (
+            active[going],
+            wanted[going],
+            lag[going],
+            start[going],
+        )
     return result

@@ -70,9 +70,7 @@ def linearised_query(fit: Fit, model: Model, inputs: Array, variance: Array) -> 
             squares = np.einsum("rm,rm->m", whitened, whitened)
             if covariance.blind.size:
                 unseen = np.linalg.norm(covariance.blind.T @ columns, axis=0)
-                whole = np.linalg.norm(
-                    columns / covariance.column_scale[:, None], axis=0
-                )
+                whole = np.linalg.norm(columns / covariance.column_scale.T, axis=0)
                 squares[unseen > 1e-5 * whole] = np.inf
             unit_variance[member, :, rows] = squares.reshape(model.n_outputs, -1)
     zeros = np.zeros(values.shape[1:])

@@ -9,11 +9,11 @@ from scipy.special import ndtri
 
 from .._fitting.record import Fit
 from .._solver.batch import BLOCK, Array, blocks, dot
-from .._solver.marquardt import COLD_DAMPING, solve
 from .._solver.model import Model
 from .._solver.normal_equations import factorise, gram_diagonal
 from .._solver.parallel import Workers
 from .query import Query
+from .refitting import refit_all, seek_better_minima
 from .resampling import Resampler, residual_pool
 
 # The work of one step of a chunk. Smaller chunks spend their time on the last few refits.
@@ -137,21 +137,15 @@ def _members(fit: Fit, part: slice) -> Array:
     return np.arange(part.start, part.stop) % len(fit.members.theta)
 
 
-@np.errstate(all="ignore")
 def _refit_chunk(resampler: Resampler, chunk: Chunk) -> tuple[Array, Array, Array]:
     fit, members = resampler.fit, _members(resampler.fit, chunk.part)
     problem = resampler.draw(members, chunk.seed)
     start = (
         fit.members.theta if len(fit.members.theta) == 1 else fit.members.theta[members]
     )
-    run = partial(
-        solve, tol=fit.recipe.tolerance(fit.sample), max_iter=fit.recipe.max_iter
-    )
-    theta, cost, converged, *_ = run(problem, start)
-    if not converged.all():
-        again = np.flatnonzero(~converged)
-        retry = run(problem.select(again), theta[again], damping=COLD_DAMPING)
-        theta[again], cost[again], converged[again] = retry[:3]
+    theta, cost, converged = refit_all(fit, problem, start)
+    if not (fit.decayed or resampler.reweights):
+        seek_better_minima(fit, problem, theta, cost, converged)
     if fit.model.n_outputs == 1:
         squares = (cost - dot(problem.penalty * theta, theta))[:, None]
     else:

@@ -134,7 +134,7 @@ class Network(Model):
 
 class _ForwardPass(Evaluation):
     def __init__(self, network: Network, theta: Array, inputs: Array) -> None:
-        self.network = network
+        self.network, self.dtype = network, inputs.dtype
         self.order = order_for(*theta.shape)
         self.layers = network.layers(theta)
         self.signals = [self._with_ones(*inputs.shape)]
@@ -156,7 +156,7 @@ class _ForwardPass(Evaluation):
         n_problems, _, n_rows = self.features.shape
         n_outputs = self.network.n_outputs
         shape = (n_problems, self.network.n_params, n_outputs, n_rows)
-        jacobian = np.empty(shape, order=self.order)
+        jacobian = np.empty(shape, self.dtype, order=self.order)
         *hidden, output = self.network.layers(jacobian)
         if n_outputs > 1:
             output[...] = 0
@@ -164,7 +164,8 @@ class _ForwardPass(Evaluation):
             output[:, :, k, k] = self.features
 
         # Back-propagation. A layer's bias row is the derivative by its units' sums.
-        pull = self.layers[-1][:, int(self.network.intercept) :, :, None]
+        layers = [layer.astype(self.dtype, copy=False) for layer in self.layers]
+        pull = layers[-1][:, int(self.network.intercept) :, :, None]
         for depth in reversed(range(len(hidden))):
             units = self.signals[depth + 1][:, 1:, None]
             slope = units * units
@@ -173,12 +174,12 @@ class _ForwardPass(Evaluation):
             below = self.signals[depth][:, 1:, None, None]
             np.multiply(by_sum[:, None], below, out=hidden[depth][:, 1:])
             if depth:
-                pull = self.layers[depth][:, 1:] @ by_sum.reshape(*by_sum.shape[:2], -1)
+                pull = layers[depth][:, 1:] @ by_sum.reshape(*by_sum.shape[:2], -1)
                 pull = pull.reshape(n_problems, -1, n_outputs, n_rows)
         return jacobian
 
     def _with_ones(self, n_problems: int, size: int, n_rows: int) -> Array:
         order = self.order if n_problems > 1 else "C"
-        signal = np.empty((n_problems, 1 + size, n_rows), order=order)
+        signal = np.empty((n_problems, 1 + size, n_rows), self.dtype, order=order)
         signal[:, 0] = 1
         return signal

@@ -56,6 +56,7 @@ def apply(matrices: Array, vectors: Array, order: Order) -> Array:
 
 def combine(weights: Array, rows: Array, order: Order) -> Array:
     """Mix ``(batch, j, n)`` rows by ``(batch, j, k)`` weights into ``(batch, k, n)``."""
+    weights = weights.astype(rows.dtype, copy=False)
     if order == "C":
         return weights.transpose(0, 2, 1) @ rows
     if len(rows) > 1:
@@ -70,7 +71,7 @@ def gram(rows: Array, order: Order) -> Array:
     if order == "C" or len(rows) == 1:
         return rows @ rows.transpose(0, 2, 1)
     n_problems, size, _ = rows.shape
-    products = np.zeros((n_problems, size, size), order="F")
+    products = np.zeros((n_problems, size, size), rows.dtype, order="F")
     for j in range(size):
         np.einsum("bkn,bn->bk", rows[:, j:], rows[:, j], out=products[:, j:, j])
     return products

@@ -5,7 +5,6 @@ With ``b = J'e - L theta``, a step solves ``(J'J + L + mu D) step = b``. The dam
 predicted. ``D`` is zero for linear parameters, which each trial point solves for exactly.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -68,8 +67,13 @@ class Search:
         self.point, self.cost = trial, cost
         centred = 2 * ratio - 1
         shrink = np.maximum(0.2, 1 - centred * centred * centred)
-        self.damping *= np.where(accepted, shrink, self.growth)
-        np.maximum(self.damping, 1e-17, out=self.damping)
+        scaled = self.damping * np.where(accepted, shrink, self.growth)
+        # A poor step shows how much curvature was missing along it: add that at once.
+        missing = np.minimum(1 - ratio, 1) * gain / dot(step, self.scale * step)
+        missing = np.where(ratio < 0.5, missing, 0)
+        self.damping = np.fmax(
+            np.maximum(scaled, 1e-17), np.where(missing < 1e30, missing, 0)
+        )
         self.growth = np.where(accepted, 4.0, 2 * self.growth)
         if not self.problem.model.standardised:
             # Never shrinking keeps a parameter from running off where it has no effect.
@@ -86,18 +90,19 @@ class Search:
         self.cost, self.damping = self.cost[index], self.damping[index]
         self.growth = self.growth[index]
 
-    def set_penalty(self, penalty: Array) -> None:
-        self.problem = replace(self.problem, penalty=penalty)
+    def switch_to(self, problem: Problem) -> None:
+        """Carry on with the same data, under another penalty or precision."""
+        self.problem = problem
         self.cost = self.problem.cost(self.point.theta, self.point.rss)
 
     def _spread(self, array: Array, n_problems: int) -> Array:
-        spread = np.empty((n_problems, *array.shape[1:]), order=self.order)
+        spread = np.empty((n_problems, *array.shape[1:]), array.dtype, self.order)
         spread[...] = array
         return spread
 
     def _damping_scale(self) -> Array:
         model = self.problem.model
-        scale = gram_diagonal(self.point.system).copy(order="K")
+        scale = gram_diagonal(self.point.system).astype(float)
         n_nonlinear = model.n_params - model.n_linear
         if model.standardised:
             scale[...] = scale[:, :n_nonlinear].mean(axis=1, keepdims=True)
@@ -150,5 +155,7 @@ def solve(
                 gain[rest],
             )
         ratio = search.attempt(step, gain)
-        patience = np.where((ratio > 0.75) & (search.damping > WARM_DAMPING), 0.1, 1)
+        # A ratio near 2 means a valley much flatter than the linearisation believes.
+        patience = np.clip(2 - ratio, 0.02, 1)
+        patience[(ratio > 0.75) & (search.damping > WARM_DAMPING)] *= 0.1
     return solution

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from .batch import Array, Order, apply, diagonal, dot, order_for
+from .batch import Array, Order, apply, diagonal, dot
 
 # Relative ridge that keeps exactly collinear columns from breaking a factorisation.
 JITTER = 1e-13
@@ -30,7 +30,7 @@ def factorise(system: Array, ridge: Array) -> Factor:
     if system.shape[2] < system.shape[1]:
         return _Dual(system, ridge)
     n_problems, size = max(len(system), len(ridge)), system.shape[1]
-    order: Order = order_for(n_problems, size)
+    order: Order = "F" if size <= 40 and n_problems >= max(32, size**2 // 4) else "C"
     matrices = np.empty((n_problems, size, size), order=order)
     matrices[...] = system
     pivots = diagonal(matrices)
@@ -61,7 +61,7 @@ class _Interleaved:
             column /= np.sqrt(column[:, :1])
 
     def solve(self, vectors: Array) -> Array:
-        lower, solution = self.lower, np.array(vectors, order="F")
+        lower, solution = self.lower, np.array(vectors, float, order="F")
         for j in range(self.size):
             if j:
                 solution[:, j] -= dot(lower[:, j, :j], solution[:, :j])
@@ -73,7 +73,7 @@ class _Interleaved:
         return solution
 
     def quadratic(self, columns: Array) -> Array:
-        return self._whitened_norms(np.array(columns, order="F"))
+        return self._whitened_norms(np.array(columns, float, order="F"))
 
     def inverse_diagonal(self) -> Array:
         return self.quadratic(np.broadcast_to(np.eye(self.size), self.lower.shape))

@@ -6,18 +6,25 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
 from joblib import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-_threadpools = cache(ThreadpoolController)
+
+@cache
+def _prepare_process() -> ThreadpoolController:
+    # glibc hands freed blocks back to the kernel unless it has seen a larger one freed,
+    # and faulting the work arrays in again at every step costs a third of the time.
+    np.empty(4_000_000)
+    return ThreadpoolController()
 
 
 def one_blas_thread() -> AbstractContextManager[Any]:
     """Threads slow matrices this small, and would let ``n_jobs`` change the rounding."""
-    return _threadpools().limit(limits=1, user_api="blas")
+    return _prepare_process().limit(limits=1, user_api="blas")
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ Problem ``b`` minimises ``F = |w * (y - f(x, theta))|^2 + theta' L theta`` with 
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,15 @@ class Linearisation(NamedTuple):
     rss: Array
     gradient: Array  # J'e
     system: Array  # J'J, or J' when that is smaller
+
+
+def single_precision_suffices(least_eigenvalue: float, noise: float) -> bool:
+    """Whether seven digits resolve both the normal equations and a gain in the cost.
+
+    The eigenvalue is that of ``J'J + L`` scaled to a unit diagonal, and the noise is
+    relative to the targets.
+    """
+    return bool(least_eigenvalue > 5e-6 and noise > 5e-3)
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,14 @@ class Problem:
         inputs, targets = self.inputs[..., ::stride], self.targets[..., ::stride]
         weights = None if self.weights is None else self.weights[..., ::stride].copy()
         return Problem(self.model, inputs.copy(), targets.copy(), weights, self.penalty)
+
+    def in_single_precision(self) -> "Problem":
+        """The same problems, at about half the cost. See `single_precision_suffices`."""
+        inputs, targets, weights = (
+            None if array is None else array.astype(np.float32)
+            for array in (self.inputs, self.targets, self.weights)
+        )
+        return replace(self, inputs=inputs, targets=targets, weights=weights)
 
     @property
     def step_work(self) -> float:
@@ -90,7 +107,11 @@ class Problem:
             theta,
             np.empty(n_problems),
             np.empty_like(theta, order=order),
-            np.empty((n_problems, n_params, min(n_params, self.n_cells)), order=order),
+            np.empty(
+                (n_problems, n_params, min(n_params, self.n_cells)),
+                self.targets.dtype,
+                order,
+            ),
         )
         for part in parts:
             limit = None if ceiling is None else ceiling[part]
@@ -142,7 +163,9 @@ class Problem:
             rss += dot(errors[-1], errors[-1])
         if ceiling is not None and not (self.cost(theta, rss) < ceiling).any():
             shape = (n_problems, n_params, min(n_params, self.n_cells))
-            return Linearisation(theta, rss, np.zeros_like(theta), np.zeros(shape))
+            return Linearisation(
+                theta, rss, np.zeros_like(theta), np.zeros(shape, self.targets.dtype)
+            )
 
         gradients, systems = [], []
         for (rows, evaluation), error in zip(kept or self._sweep(theta), errors):

@@ -1,0 +1,88 @@
+"""Take a batch of resampled problems to their minima."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from .._fitting.record import Fit
+from .._solver.batch import Array, dot
+from .._solver.marquardt import COLD_DAMPING, WARM_DAMPING, solve
+from .._solver.problem import Problem
+
+# Without decay, a refit that needs more steps has left the well-conditioned region.
+SINGLE_PRECISION_STEPS = 8
+# A refit is tried from elsewhere if that looks within this many s^2 of doing better.
+RIVAL_MARGIN = 0.25
+
+
+def refit_all(fit: Fit, problem: Problem, start: Array) -> tuple[Array, Array, Array]:
+    """Solutions, their costs, and whether they converged. Failures are retried."""
+    max_iter = fit.recipe.max_iter
+    run = partial(solve, tol=fit.recipe.tolerance(fit.sample), max_iter=max_iter)
+    if fit.coarse:
+        steps = min(SINGLE_PRECISION_STEPS * (10 if fit.decayed else 1), max_iter)
+        theta, cost, converged, *_ = run(
+            problem.in_single_precision(), start, max_iter=steps
+        )
+    else:
+        theta, cost, converged, *_ = run(problem, start)
+    for damping in (WARM_DAMPING, COLD_DAMPING):
+        if len(again := np.flatnonzero(~converged)):
+            retry = run(problem.select(again), theta[again], damping=damping)
+            theta[again], cost[again], converged[again] = retry[:3]
+    return theta, cost, converged
+
+
+@np.errstate(all="ignore")
+def seek_better_minima(
+    fit: Fit, problem: Problem, theta: Array, cost: Array, converged: Array
+) -> None:
+    """Improve, in place, the refits that stopped at the wrong end of a flat valley.
+
+    A sample can have a second minimum along the worst-determined direction. The refits
+    at the two ends of that direction serve as probes: linearising there estimates every
+    sample's cost at that end, and the few promising ones are refitted from it.
+    """
+    scale = fit.covariance.column_scale[0]
+    if len(theta) < 100 or fit.covariance.blind.size or len(scale) == 1:
+        return
+    valley = fit.covariance.root[0, :, -1] * scale**2
+    ends = theta[
+        np.argsort(theta @ valley)[[len(theta) // 100, -1 - len(theta) // 100]]
+    ]
+    weights = 1.0 if problem.weights is None else problem.weights
+    candidates = []
+    for end in ends:
+        jacobian = np.concatenate(
+            [part[0] for _, part in problem.weighted_jacobians(end[None])], axis=2
+        )
+        jacobian = np.nan_to_num(jacobian.reshape(len(end), -1))
+        there, here = (
+            weights * replace(fit.members, theta=point).mean(problem.inputs)
+            for point in (end[None], fit.members.theta)
+        )
+        bend = (there - here).ravel() - (end - fit.members.theta[0]) @ jacobian
+        if not bend @ bend > 4 * fit.variance.mean():
+            candidates.append(
+                np.empty(0, dtype=int)
+            )  # a straight valley has one minimum
+            continue
+        across = np.linalg.svd(jacobian / scale[:, None], full_matrices=False)[2][:-1]
+        errors = (weights * problem.targets - there).reshape(len(theta), -1)
+        explained = errors @ across.T
+        estimate = dot(errors, errors) - dot(explained, explained)
+        candidates.append(
+            np.flatnonzero(estimate < cost * (1 + RIVAL_MARGIN / fit.dof))
+        )
+    chosen = np.concatenate(candidates)
+    if not len(chosen):
+        return
+    starts = np.repeat(ends, [len(rows) for rows in candidates], axis=0)
+    rivals, rival_cost, settled = refit_all(fit, problem.select(chosen), starts)
+    for k in np.flatnonzero(
+        settled & (rival_cost < cost[chosen] * (1 - 3 * fit.recipe.tol))
+    ):
+        row = chosen[k]
+        if rival_cost[k] < cost[row]:
+            theta[row], cost[row], converged[row] = rivals[k], rival_cost[k], True
