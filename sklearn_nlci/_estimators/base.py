@@ -28,7 +28,7 @@ from .bootstrap_result import BootstrapResult
 from .validation import RandomState
 
 
-class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
+class IntervalRegressor(saving.Saved, RegressorMixin, BaseEstimator, ABC):
     """A regressor with intervals. A subclass chooses the model."""
 
     noise: str
@@ -250,12 +250,6 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
         self._reported(np.zeros(0), replicates)
         return BootstrapResult(copy(self), replicates)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return saving.save(vars(self))
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(saving.restore(state))
-
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fit")
 
@@ -340,6 +334,8 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
         random_state: RandomState,
         strata: ArrayLike | None = None,
         block_length: int | None = None,
+        *,
+        cold: bool = False,
     ) -> Replicates:
         fit = self._inference_fit()
         if resampling is None:
@@ -361,7 +357,9 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
             if block_length is None
             else check.check_block_length(block_length, n_rows),
         )
-        return refit(resampler, n_resamples, self._seed(random_state), self._workers)
+        return refit(
+            resampler, n_resamples, self._seed(random_state), self._workers, cold
+        )
 
     def _limits(
         self,

@@ -233,7 +233,7 @@ class NonlinearRegressor(IntervalRegressor):
         def band(x: Array) -> Array:
             query = response_query(fit, x[:, None], level)
             limits = interval_limits(fit, query, request, None, self._workers)[0]
-            return fit.scaling.y_shift + fit.scaling.y_scale * limits
+            return fit.scaling.responses(limits)
 
         with np.errstate(all="ignore"):
             if method == "wald":

@@ -1,7 +1,7 @@
 """The saved form of a fit: arrays and plain values, under a format number.
 
 Pickles name no private class, so the code can move freely. A change to any record's
-fields needs a new `FORMAT`, a migration in `restore` and a new set of test fixtures.
+fields needs a new `FORMAT`, a migration on loading, and a new set of test fixtures.
 """
 
 from dataclasses import fields
@@ -38,23 +38,25 @@ _RECORDS: dict[str, type] = {
 _TAGS = {record: tag for tag, record in _RECORDS.items()}
 
 
-def save(state: dict[str, Any]) -> dict[str, Any]:
-    """An estimator's attributes, ready for pickling."""
-    plain = {"_fit": _to_plain(state["_fit"])} if "_fit" in state else {}
-    return {**state, **plain, "_format": FORMAT}
+class Saved:
+    """A mixin for estimators that pickle in this form."""
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = {**vars(self), "_format": FORMAT}
+        if "_fit" in state:
+            state["_fit"] = _to_plain(state["_fit"])
+        return state
 
-def restore(state: dict[str, Any]) -> dict[str, Any]:
-    state = dict(state)
-    saved_format = state.pop("_format")
-    if saved_format > FORMAT:
-        raise ValueError(
-            f"This estimator was saved in format {saved_format}, by a newer sklearn-nlci; "
-            f"this version reads formats up to {FORMAT}. Upgrade sklearn-nlci to load it."
-        )
-    if "_fit" in state:
-        state["_fit"] = _from_plain(state["_fit"])
-    return state
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["_format"] > FORMAT:
+            raise ValueError(
+                f"This estimator was saved in format {state['_format']}, by a newer "
+                f"sklearn-nlci; this version reads formats up to {FORMAT}. Upgrade "
+                "sklearn-nlci to load it."
+            )
+        vars(self).update({name: state[name] for name in state.keys() - {"_format"}})
+        if "_fit" in state:
+            self._fit: Fit = _from_plain(state["_fit"])
 
 
 def _to_plain(value: Any) -> Any:

@@ -94,7 +94,7 @@ def _noise(fit: Fit, problem: Problem, dofs: Array) -> Noise:
     counts, choice = fit.sample.counts, fit.recipe.noise
     errors = fit.residuals * np.sqrt(fit.sample.precision)
     spare = np.maximum(1 - fit.leverage, 1e-3)
-    held_out_ratio = np.ones_like(errors)
+    relative, held_out_ratio = np.ones_like(errors), np.ones_like(errors)
     curves = []
     for k, mean in enumerate(problem.targets[0] - fit.residuals):
         curve = None
@@ -108,14 +108,24 @@ def _noise(fit: Fit, problem: Problem, dofs: Array) -> Noise:
             )
             if choice == "varying" or result.gain > K["gain"]:
                 curve, held_out_ratio[k] = result.curve, result.held_out_ratio
-                errors[k] /= curve.scale(variables)
+                relative[k] = curve.scale(variables)
         curves.append(curve)
+    errors /= relative
     levels = np.maximum(np.sqrt(errors**2 @ counts / dofs), fit.rounding)
     if choice == "constant" and not fit.decayed:
         return Noise(levels, tuple(curves), None)
     errors /= np.sqrt(spare)
     size = np.sqrt(np.average(errors**2, axis=1, weights=counts))
     errors /= np.maximum(size, fit.rounding)[:, None] * held_out_ratio
+    # Intervals add the members' disagreement, of which the residuals already hold some.
+    disagreement = fit.members.values(problem.inputs).var(axis=0) * fit.sample.precision
+    errors /= np.sqrt(
+        1
+        + K["bw"]
+        * max(1 - K["bg"] * fit.effective_params / counts.sum(), 0)
+        * disagreement
+        / (levels[:, None] * relative) ** 2
+    )
     return Noise(levels, tuple(curves), fit_tails(errors, counts, fit.dof))
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -43,6 +44,13 @@ class NetworkRecipe(Recipe):
         refine = partial(converge, tol=self.tolerance(sample), max_iter=self.max_iter)
         return assemble(self, sample, scaling, members, refine)
 
+    def fresh_starts(
+        self, fit: Fit, count: int, rng: np.random.Generator
+    ) -> Array | None:
+        if not fit.decayed:
+            return None
+        return _starts(cast(Network, fit.model), fit.problem, count, K["steep"], rng)
+
     def _network(self, sample: Sample, hidden: tuple[int, ...]) -> Network:
         sizes = (sample.X.shape[1], *hidden, sample.Y.shape[1])
         network = Network(sizes, self.logistic, self.intercept)
@@ -65,19 +73,12 @@ class NetworkRecipe(Recipe):
         penalty = (self.alpha or 0.0) * (network.decay_groups() >= 0)[None]
         return training_problem(network, sample, scaling, sample.precision, penalty)
 
-    def _starts(
-        self, network: Network, problem: Problem, count: int, steepness: float
-    ) -> Array:
-        rng = np.random.default_rng(self.seed)
-        lengths = rng.lognormal(np.log(steepness), 0.5, (count, network.sizes[1]))
-        return network.starts(problem.inputs[0], lengths, rng)
-
     def _fit_by_evidence(
         self, network: Network, sample: Sample, scaling: Scaling, workers: Workers
     ) -> Fit:
         problem = self._problem(network, sample, scaling)
         trainer = Trainer(network, sample.counts, self.max_iter, workers)
-        starts = self._starts(network, problem, self.n_init or K["M"], K["steep"])
+        starts = _starts(network, problem, self.n_init or K["M"], K["steep"], self.seed)
         members = trainer.explore(problem, starts)
         del problem  # with a million rows, a second copy matters
         return assemble(
@@ -93,7 +94,7 @@ class NetworkRecipe(Recipe):
         # Plain least squares has many poor minima; decay smooths most of them away.
         count = K["M"] if self.alpha else int(np.clip(2e7 // course.step_work, 4, 48))
         steepness = 1.5 if network.sizes[0] == 1 else 1.0
-        starts = self._starts(network, problem, self.n_init or count, steepness)
+        starts = _starts(network, problem, self.n_init or count, steepness, self.seed)
         tol, max_iter = self.tolerance(sample), self.max_iter
         members = race(course, starts, workers, tol=tol, max_iter=max_iter)
         if stride > 1:
@@ -120,6 +121,18 @@ class NetworkRecipe(Recipe):
             if len(candidates) > 2 + np.argmin([score for score, _ in candidates]):
                 break
         return min(candidates, key=lambda candidate: candidate[0])[1]
+
+
+def _starts(
+    network: Network,
+    problem: Problem,
+    count: int,
+    steepness: float,
+    seed: int | np.random.Generator,
+) -> Array:
+    rng = np.random.default_rng(seed)
+    lengths = rng.lognormal(np.log(steepness), 0.5, (count, network.sizes[1]))
+    return network.starts(problem.inputs[0], lengths, rng)
 
 
 def _ample_units(sample: Sample) -> int:

@@ -27,6 +27,12 @@ class Recipe:
     def fit(self, sample: Sample, workers: Workers) -> "Fit":
         raise NotImplementedError
 
+    def fresh_starts(
+        self, fit: "Fit", count: int, rng: np.random.Generator
+    ) -> Array | None:
+        """Starts that owe nothing to the responses, if the fit could have memorised them."""
+        return None
+
     def tolerance(self, sample: Sample) -> float:
         """``tol`` for these rows: with very many, it must stay small beside one's cost."""
         return self.tol * min(1, 1000 / (sample.n_observations * sample.Y.shape[1]))
@@ -147,7 +153,7 @@ class Fit:
     def predict(self, X: Array) -> Array:
         """``(n, n_outputs)`` predictions in the user's units."""
         mean = self.members.mean(self.scaling.inputs(X))
-        return self.scaling.y_shift + self.scaling.y_scale * mean.T
+        return self.scaling.responses(mean.T)
 
 
 def training_problem(

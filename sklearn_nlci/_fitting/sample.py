@@ -102,6 +102,10 @@ class Scaling:
     def targets(self, Y: Array) -> Array:
         return _standardised(Y, self.y_shift, self.y_scale)
 
+    def responses(self, values: Array) -> Array:
+        """``(..., n_outputs)`` values of the model, in the user's units."""
+        return self.y_shift + self.y_scale * values
+
 
 def _standardised(table: Array, shift: Array, scale: Array) -> Array:
     columns = np.subtract(table.T, shift[:, None], order="C")

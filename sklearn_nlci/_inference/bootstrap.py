@@ -8,8 +8,8 @@ import numpy as np
 from .._solver.batch import BLOCK, Array, blocks
 from .._solver.parallel import Workers
 from .bca import adjusted_levels
-from .query import Query, gradient
-from .replicates import Replicates
+from .query import Query, gradients
+from .replicates import Replicates, shrinkage_draws
 
 METHODS = ("bootstrap", "percentile", "bca", "basic")
 
@@ -96,23 +96,14 @@ def _estimation_errors(replicates: Replicates, query: Query) -> Array:
     errors -= query.centre[..., None]
     if not fit.decayed:
         return errors
-    # Refits of a shrunken curve cannot show all that the shrinkage hides. Adding a draw
-    # of its effect, inv(A) sqrt(L) z, raises their variance to the posterior's.
-    rng, n_members = replicates.rng(1), len(fit.members.theta)
-    deviation = np.sqrt(query.variance)[..., None]
-    for k, (theta, penalty, root) in enumerate(
-        zip(fit.members.theta, fit.members.penalty, fit.covariance.root)
-    ):
-        own = errors[..., k::n_members]
-        effects = (gradient(query.model, theta, query.inputs).T @ root) @ (
-            root.T * np.sqrt(penalty)
-        )
-        own += deviation * (
-            effects @ rng.standard_normal((len(theta), own.shape[2]))
-        ).reshape(own.shape)
-    errors += np.sqrt(query.edge_variance)[..., None] * rng.standard_normal(
-        errors.shape[2]
-    )
+    draws, drift = shrinkage_draws(replicates)
+    for k, theta in enumerate(fit.members.theta):
+        own = slice(k, None, len(fit.members.theta))
+        for rows, columns in gradients(query.model, theta, query.inputs):
+            cells = errors[:, rows, own]
+            effects = (columns.T @ draws[:, own]).reshape(cells.shape)
+            cells += np.sqrt(query.variance)[..., None] * effects
+    errors += np.sqrt(query.edge_variance)[..., None] * drift
     return errors
 
 

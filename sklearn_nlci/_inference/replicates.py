@@ -112,16 +112,36 @@ def draw_errors(fit: Fit, n_draws: int, rng: np.random.Generator) -> Array:
     return np.array(errors)
 
 
+def shrinkage_draws(replicates: Replicates) -> tuple[Array, Array]:
+    """For each replicate under weight decay, a draw of what refitting cannot show.
+
+    Refits of a shrunken curve vary less than the truth could. Adding the effect of
+    ``s inv(A) sqrt(L) z``, whose ``(p, B)`` draws come first, raises their variance to the
+    posterior's. The ``(B,)`` normal draws that follow are for the drift beyond the data.
+    """
+    fit, rng = replicates.fit, replicates.rng(1)
+    draws = rng.standard_normal(replicates.theta.shape[::-1])
+    for k, (penalty, root) in enumerate(zip(fit.members.penalty, fit.covariance.root)):
+        own = draws[:, k :: len(fit.members.theta)]
+        own[...] = root @ ((root.T * np.sqrt(penalty)) @ own)
+    return draws, rng.standard_normal(len(replicates.theta))
+
+
 def refit(
-    resampler: Resampler, n_resamples: int, seed: int, workers: Workers
+    resampler: Resampler,
+    n_resamples: int,
+    seed: int,
+    workers: Workers,
+    cold: bool = False,
 ) -> Replicates:
+    """``cold`` refits forget the fit's weights, for judging them on rows they lack."""
     fit = resampler.fit
     problem = resampler.template(np.zeros(1, dtype=int))
     size = min(CHUNK_WORK / problem.step_work, 8 * BLOCK / problem.n_cells, MAX_CHUNK)
     parts = blocks(n_resamples, int(size))
     seeds = np.random.SeedSequence(seed).spawn(len(parts))
     chunks = [Chunk(*pair) for pair in zip(parts, seeds)]
-    results = workers.map(partial(_refit_chunk, resampler), chunks, "bootstrap")
+    results = workers.map(partial(_refit_chunk, resampler, cold), chunks, "bootstrap")
     theta, squares, failed = (np.concatenate(arrays) for arrays in zip(*results))
     if fit.decayed or problem.n_cells != fit.residuals.size:
         # No formula gives these samples' degrees of freedom, but their mean does.
@@ -137,12 +157,19 @@ def _members(fit: Fit, part: slice) -> Array:
     return np.arange(part.start, part.stop) % len(fit.members.theta)
 
 
-def _refit_chunk(resampler: Resampler, chunk: Chunk) -> tuple[Array, Array, Array]:
+def _refit_chunk(
+    resampler: Resampler, cold: bool, chunk: Chunk
+) -> tuple[Array, Array, Array]:
     fit, members = resampler.fit, _members(resampler.fit, chunk.part)
     problem = resampler.draw(members, chunk.seed)
     start = (
         fit.members.theta if len(fit.members.theta) == 1 else fit.members.theta[members]
     )
+    if cold:
+        fresh = fit.recipe.fresh_starts(
+            fit, len(members), np.random.default_rng(chunk.seed)
+        )
+        start = start if fresh is None else fresh
     theta, cost, converged = refit_all(fit, problem, start)
     if not (fit.decayed or resampler.reweights):
         seek_better_minima(fit, problem, theta, cost, converged)

@@ -1,0 +1,137 @@
+"""Look for a change over time in a fit whose rows came in order.
+
+The statistic is the largest standardised sum of scores ``z_t e_t``, over stretches of
+time and a few directions ``z``. Each sum is divided by its deviation *after* the fit,
+``|(I - H) z|``, which restores the part of a break that a flexible model absorbs. The null
+distribution comes from ``(I - H)(r * v)`` with random signs ``v``, so it survives a
+change in the noise.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from .._fitting.record import Fit
+from .._solver.batch import BLOCK, Array, blocks
+from .._solver.parallel import Workers
+from .._solver.problem import Problem
+from .query import gradient
+from .refitting import refit_all
+from .replicates import CHUNK_WORK
+
+# Splits this near either end are left out: a few rows would decide them.
+TRIM = 0.15
+# A change of level is the usual kind. The inputs' directions must be this much stronger.
+INPUT_HANDICAP = 1.15
+
+
+def score_test(
+    fit: Fit, window: int | None, n_resamples: int, rng: np.random.Generator
+) -> tuple[Array, Array, Array]:
+    """Row positions, the statistic's path over them, and null draws of its maximum."""
+    rows = fit.sample.source_row
+    inputs, weights = (
+        fit.scaling.inputs(fit.sample.X[rows]),
+        np.sqrt(fit.precision[0, rows]),
+    )
+    basis, shrinkage = _hat_matrix(fit, inputs, weights)
+    varying = inputs[0, np.ptp(inputs[0], axis=1) > 0]
+    directions = (
+        np.vstack([np.ones(len(rows)), varying - varying.mean(axis=1, keepdims=True)])
+        * weights
+    )
+    if window is None:
+        margin = max(int(TRIM * len(rows)), 2)
+        positions = stops = np.arange(margin, len(rows) - margin + 1)
+        starts = np.zeros_like(stops)
+    else:
+        positions = starts = np.arange(len(rows) - window + 1)
+        stops = starts + window
+
+    def sums(terms: Array) -> Array:
+        totals = np.cumsum(np.insert(terms, 0, 0, axis=-1), axis=-1)
+        return totals[..., stops] - totals[..., starts]
+
+    def unexplained(errors: Array) -> Array:
+        return errors - (errors @ basis.T * shrinkage) @ basis
+
+    scales = []
+    for k, z in enumerate(directions):
+        absorbed = (shrinkage * (2 - shrinkage)) @ sums(z * basis) ** 2
+        variance = np.maximum(sums(z * z) - absorbed, 1e-6 * np.sum(z * z))
+        scales.append(np.sqrt(variance) * (INPUT_HANDICAP if k else 1))
+
+    def path(errors: Array) -> Array:
+        size = (
+            np.sqrt(np.sum(errors**2, axis=1, keepdims=True) / fit.dof) + fit.rounding
+        )
+        largest = np.zeros((len(errors), len(positions)))
+        for z, scale in zip(directions, scales):
+            largest = np.maximum(largest, np.abs(sums(z * errors)) / scale)
+        return largest / size
+
+    pool = fit.standardised_residuals[0, rows]
+    null = [
+        path(
+            unexplained(
+                pool * rng.choice([-1.0, 1.0], (part.stop - part.start, len(rows)))
+            )
+        ).max(axis=1)
+        for part in blocks(n_resamples, BLOCK // len(rows))
+    ]
+    return (
+        positions,
+        path((weights * fit.residuals[0, rows])[None])[0],
+        np.concatenate(null),
+    )
+
+
+def _hat_matrix(fit: Fit, inputs: Array, weights: Array) -> tuple[Array, Array]:
+    """The eigenvectors, as rows, and eigenvalues of the members' mean hat matrix."""
+    factor = np.vstack(
+        [
+            root.T @ (gradient(fit.model, theta, inputs) * weights)
+            for theta, root in zip(fit.members.theta, fit.covariance.root)
+        ]
+    )
+    _, singular, basis = np.linalg.svd(factor, full_matrices=False)
+    shrinkage = np.minimum(singular**2 / len(fit.members.theta), 1)
+    return basis[shrinkage > 1e-6], shrinkage[shrinkage > 1e-6]
+
+
+def rolling_forecasts(
+    fit: Fit, window: int, targets: Array, workers: Workers
+) -> tuple[Array, Array]:
+    """Refit the first member to each window of each series, and predict the next row.
+
+    ``targets`` has a series in each row, in the model's units. The results are the
+    forecasts, ``(n_series, n - window)``, and which refits failed.
+    """
+    n_series, n_rows = targets.shape
+    series, starts = np.divmod(np.arange(n_series * (n_rows - window)), n_rows - window)
+    n_params = fit.model.n_params
+    size = CHUNK_WORK / 4 / (window * n_params * (min(window, n_params) + 60))
+    tasks = [(series[part], starts[part]) for part in blocks(len(series), int(size))]
+    results = workers.map(
+        partial(_refit_windows, fit, window, targets), tasks, "rolling refits"
+    )
+    forecasts, failed = (np.concatenate(parts) for parts in zip(*results))
+    return forecasts.reshape(n_series, -1), failed
+
+
+def _refit_windows(
+    fit: Fit, window: int, targets: Array, task: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    series, starts = task
+    times = starts[:, None] + np.arange(window + 1)
+    rows = fit.sample.source_row[times]
+    inputs = fit.scaling.inputs(fit.sample.X)[0][:, rows].swapaxes(0, 1)
+    problem = Problem(
+        fit.model.for_refits(),
+        inputs[..., :-1],
+        targets[series[:, None], times[:, :-1]][:, None],
+        np.sqrt(fit.precision[0, rows[:, :-1]])[:, None],
+        fit.members.penalty[:1],
+    )
+    theta, _, converged = refit_all(fit, problem, fit.members.theta[:1])
+    return fit.model.evaluate(theta, inputs[..., -1:]).values()[:, 0, 0], ~converged

@@ -1,0 +1,325 @@
+"""The thesis's coverage study, for any design and model."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn import config_context, get_config
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+
+from .._estimators import validation as check
+from .._estimators.validation import RandomState
+from .._inference import bootstrap
+from .._inference.query import response_query
+from .._solver.batch import Array, blocks
+from .._solver.parallel import Workers
+from .table import Tabular
+from .wrappers import Unwrapped, seeded_clone, unwrap
+
+SIMULATIONS_PER_TASK = 5
+RESAMPLING_OPTIONS = ("n_resamples", "resampling")
+
+
+@dataclass(frozen=True, repr=False)
+class CoverageResult(Tabular):
+    """The outcome of `simulate_coverage`. It prints each method's means over the points.
+
+    Attributes
+    ----------
+    methods : list of str
+        The labels along the first axis of each array.
+    coverage, standard_error : ndarray of shape (n_methods, n_points)
+        The share of intervals that held the truth, and its Monte Carlo error. With
+        several outputs, each row's outputs are consecutive points.
+    miss_below, miss_above : ndarray of shape (n_methods, n_points)
+        How often the truth lay below the interval, and above it. An interval with a NaN
+        limit counts in neither, nor as covering.
+    width : ndarray of shape (n_methods, n_points)
+        The mean width.
+    mean_coverage, mean_standard_error : ndarray of shape (n_methods,)
+        Coverage averaged over the points, and its Monte Carlo error.
+    joint_coverage : ndarray of shape (n_methods,)
+        How often every point was covered at once.
+    confidence_level : float
+        The level asked for.
+    n_simulations : int
+        How many data sets were simulated.
+    n_warned : int
+        How many of them had a fit or refit that did not converge.
+    """
+
+    methods: list[str]
+    coverage: Array
+    standard_error: Array
+    miss_below: Array
+    miss_above: Array
+    width: Array
+    mean_coverage: Array
+    mean_standard_error: Array
+    joint_coverage: Array
+    confidence_level: float
+    n_simulations: int
+    n_warned: int
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as columns, with a row for each method and point."""
+        n_methods, n_points = self.coverage.shape
+        names = ("coverage", "standard_error", "miss_below", "miss_above", "width")
+        return {
+            "method": np.repeat(self.methods, n_points),
+            "point": np.tile(np.arange(n_points), n_methods),
+            **{name: getattr(self, name).ravel() for name in names},
+        }
+
+    def _printed_columns(self) -> dict[str, Any]:
+        return {
+            "method": self.methods,
+            "coverage": self.mean_coverage.round(3),
+            "std. error": self.mean_standard_error.round(3),
+            "worst point": self.coverage.min(axis=1).round(3),
+            "miss below": self.miss_below.mean(axis=1).round(3),
+            "miss above": self.miss_above.mean(axis=1).round(3),
+            "width": self.width.mean(axis=1),
+        }
+
+
+def simulate_coverage(
+    estimator: Any,
+    X: ArrayLike,
+    X_query: ArrayLike,
+    *,
+    truth: Callable[[Any], ArrayLike] | None = None,
+    noise_std: float | Callable[[Any], ArrayLike] | None = None,
+    methods: Sequence[str] | Mapping[str, Mapping[str, Any]] = (
+        "delta",
+        "profile",
+        "bootstrap",
+    ),
+    n_simulations: int = 500,
+    confidence_level: float = 0.95,
+    kind: str = "confidence",
+    n_jobs: int | None = None,
+    random_state: RandomState = None,
+    verbose: bool = False,
+    **options: Any,
+) -> CoverageResult:
+    """Measure how often intervals cover, by fitting the estimator to simulated data.
+
+    Parameters
+    ----------
+    estimator : estimator
+        One of this package's estimators, bare or wrapped. It must be fitted unless both
+        ``truth`` and ``noise_std`` are given.
+    X : array-like of shape (n_samples, n_features)
+        The design: every simulated data set has these rows.
+    X_query : array-like of shape (n_points, n_features)
+        The rows at which coverage is measured.
+    truth : callable, default=None
+        Maps rows to their true mean. By default, the estimator's ``predict``.
+    noise_std : float or callable, default=None
+        The standard deviation of the normal errors, or a function of the rows that gives
+        it. By default, the estimator's own noise.
+    methods : sequence of str or dict, default=("delta", "profile", "bootstrap")
+        The methods; or a dict from labels to arguments of `predict_interval`. Methods
+        with the same resampling share their refits.
+    n_simulations : int, default=500
+        How many data sets.
+    confidence_level : float, default=0.95
+        The level asked for.
+    kind : {"confidence", "prediction"}, default="confidence"
+        Whether intervals must hold the true mean, or a new observation.
+    n_jobs : int, default=None
+        How many joblib workers share the data sets. It never changes the result.
+    random_state : int, RandomState or Generator, default=None
+        Seeds the errors, and the fits that have no seed of their own.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+    **options
+        Further arguments of `predict_interval`. ``n_resamples`` and ``resampling`` go to
+        the bootstrap methods only.
+
+    Returns
+    -------
+    result : CoverageResult
+        Coverage, misses and width, by method and point.
+
+    Examples
+    --------
+    >>> from sklearn_nlci import LogisticSumRegressor, simulate_coverage
+    >>> from sklearn_nlci.datasets import load_bean_root
+    >>> X, y = load_bean_root()
+    >>> model = LogisticSumRegressor(1, alpha=0, fit_intercept=False).fit(X, y)
+    >>> study = simulate_coverage(
+    ...     model, X, X, methods=["delta"], n_simulations=50, random_state=0
+    ... )
+    >>> study.coverage.shape
+    (1, 15)
+    """
+    check.check_choice("kind", kind, check.KINDS)
+    check.check_count("n_simulations", n_simulations, 2)
+    shared = {
+        "confidence_level": check.check_level(confidence_level),
+        "kind": kind,
+        **options,
+    }
+    requests = _requests(methods, shared)
+    if not callable(noise_std) and noise_std is not None:
+        check.check_number("noise_std", noise_std, "a function of the rows or ")
+    if truth is not None and not callable(truth):
+        raise ValueError("truth must be a function that maps rows to their true mean.")
+    study = _Study(
+        estimator,
+        X,
+        X_query,
+        _Source.at(X, estimator, truth, noise_std),
+        _Source.at(X_query, estimator, truth, noise_std),
+        list(requests.values()),
+        kind == "prediction",
+        get_config(),
+    )
+    seeds = np.random.SeedSequence(check.draw_seed(random_state)).spawn(n_simulations)
+    tasks = [seeds[part] for part in blocks(n_simulations, SIMULATIONS_PER_TASK)]
+    results = Workers(n_jobs, verbose).map(study.run, tasks, "simulations")
+    gaps, warned = (np.concatenate(parts) for parts in zip(*results))
+    if warned.any():
+        warnings.warn(
+            f"{warned.sum()} of {n_simulations} simulations had a fit or refit that did not "
+            "converge; they are included. Raise max_iter, or try a simpler model.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    covered = (gaps[..., 0] <= 0) & (gaps[..., 1] >= 0)
+    root_n = np.sqrt(n_simulations)
+    return CoverageResult(
+        methods=list(requests),
+        coverage=covered.mean(axis=0),
+        standard_error=covered.std(axis=0) / root_n,
+        miss_below=(gaps[..., 0] > 0).mean(axis=0),
+        miss_above=(gaps[..., 1] < 0).mean(axis=0),
+        width=(gaps[..., 1] - gaps[..., 0]).mean(axis=0),
+        mean_coverage=covered.mean(axis=(0, 2)),
+        mean_standard_error=covered.mean(axis=2).std(axis=0) / root_n,
+        joint_coverage=covered.all(axis=2).mean(axis=0),
+        confidence_level=confidence_level,
+        n_simulations=n_simulations,
+        n_warned=int(warned.sum()),
+    )
+
+
+def _requests(
+    methods: Sequence[str] | Mapping[str, Mapping[str, Any]], shared: dict[str, Any]
+) -> dict[str, dict[str, Any]]:
+    """Each label's arguments for `predict_interval`."""
+    if not isinstance(methods, Mapping):
+        methods = {name: {"method": name} for name in np.ravel(methods).tolist()}
+    if not methods:
+        raise ValueError("methods must name at least one method.")
+    plain = {
+        name: value for name, value in shared.items() if name not in RESAMPLING_OPTIONS
+    }
+    requests = {}
+    for label, own in methods.items():
+        method = own.get("method", "delta")
+        check.check_choice("method", method, check.METHODS)
+        check.check_unused("to a single method of a study", kind=own.get("kind"))
+        requests[label] = {
+            **(shared if method in bootstrap.METHODS else plain),
+            **own,
+            "method": method,
+        }
+    if not any(request["method"] in bootstrap.METHODS for request in requests.values()):
+        unused = {name: shared.get(name) for name in RESAMPLING_OPTIONS}
+        check.check_unused("without a bootstrap method", **unused)
+    return requests
+
+
+@dataclass(frozen=True)
+class _Source:
+    """The true distribution of the responses at some rows."""
+
+    mean: Array
+    deviation: Array
+    fitted: Unwrapped | None  # if given, both are in its core's units
+
+    @classmethod
+    def at(cls, X: Any, estimator: Any, truth: Any, noise_std: Any) -> "_Source":
+        try:
+            mean = np.asarray((truth or estimator.predict)(X), dtype=float)
+            fitted = unwrap(estimator) if noise_std is None else None
+        except NotFittedError as error:
+            raise NotFittedError(
+                "simulate_coverage takes its truth and noise from the estimator. Fit it "
+                "first, or give both truth and noise_std."
+            ) from error
+        if mean.shape[:1] != np.shape(X)[:1] or not np.isfinite(mean).all():
+            raise ValueError("truth must return a finite mean for each row.")
+        if fitted is None:
+            deviation = np.asarray(noise_std(X) if callable(noise_std) else noise_std)
+            return cls(mean, np.broadcast_to(deviation.T, mean.T.shape).T, None)
+        fit = fitted.core._inference_fit()
+        query = response_query(fit, fitted.checked_rows(X), fit.sample.typical_sigma)
+        deviation = (query.noise.T * fit.scaling.y_scale).reshape(mean.shape)
+        inner = fitted.inner_values(mean.reshape(len(mean), -1))
+        return cls(inner.reshape(mean.shape), deviation, fitted)
+
+    def draw(self, rng: np.random.Generator, noisy: bool) -> Array:
+        values = self.mean + noisy * self.deviation * rng.standard_normal(
+            self.mean.shape
+        )
+        if self.fitted is None:
+            return values
+        return self.fitted.outer_values(values.reshape(len(values), -1)).reshape(
+            values.shape
+        )
+
+
+@dataclass(frozen=True)
+class _Study:
+    estimator: Any
+    X: Any
+    X_query: Any
+    at_design: _Source
+    at_query: _Source
+    requests: list[dict[str, Any]]
+    predictive: bool
+    config: dict[str, Any]
+
+    def run(self, seeds: list[np.random.SeedSequence]) -> tuple[Array, Array]:
+        """Limits less the truth, ``(simulations, methods, points, 2)``; and who warned."""
+        gaps, warned = [], []
+        for rng in map(np.random.default_rng, seeds):
+            y, target = (
+                self.at_design.draw(rng, True),
+                self.at_query.draw(rng, self.predictive),
+            )
+            with (
+                config_context(**self.config),
+                warnings.catch_warnings(record=True) as caught,
+            ):
+                warnings.simplefilter("always", ConvergenceWarning)
+                fitted = seeded_clone(self.estimator, check.draw_seed(rng))
+                limits = self._limits(unwrap(fitted.fit(self.X, y)))
+            gaps.append((limits - target[..., None]).reshape(len(limits), -1, 2))
+            warned.append(any(item.category is ConvergenceWarning for item in caught))
+        return np.array(gaps), np.array(warned)
+
+    def _limits(self, fitted: Unwrapped) -> Array:
+        rows, refits, limits = fitted.inner_rows(self.X_query), {}, []
+        for request in self.requests:
+            source: Any = fitted.core
+            if request["method"] in bootstrap.METHODS:
+                request = dict(request)
+                plan = {
+                    name: request.pop(name)
+                    for name in RESAMPLING_OPTIONS
+                    if name in request
+                }
+                key = tuple(plan.items())
+                if key not in refits:
+                    refits[key] = fitted.core.bootstrap(**plan)
+                source = refits[key]
+            limits.append(fitted.outer_limits(source.predict_interval(rows, **request)))
+        return np.array(limits)

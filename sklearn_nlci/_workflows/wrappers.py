@@ -1,0 +1,151 @@
+"""Reach an estimator's intervals through scikit-learn's wrappers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn import get_config
+from sklearn.base import clone
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from .._estimators.base import IntervalRegressor
+from .._solver.batch import Array
+from .target_transforms import inverse_limits, inverse_values
+
+
+def predict_interval(
+    estimator: Any, X: ArrayLike, method: str = "delta", **options: Any
+) -> Array:
+    """Give intervals from an estimator inside pipelines, searches and target transforms.
+
+    Parameters
+    ----------
+    estimator : estimator
+        One of this package's estimators, fitted. It may be inside any nesting of
+        ``Pipeline``, search estimators, ``TransformedTargetRegressor`` and
+        ``FrozenEstimator``.
+    X : array-like of shape (n_samples, n_features)
+        Query rows, as the outermost wrapper takes them.
+    method : str, default="delta"
+        As in `LogisticSumRegressor.predict_interval`.
+    **options
+        The other arguments of that method.
+
+    Returns
+    -------
+    limits : ndarray of shape (n_samples, 2) or (n_samples, n_outputs, 2)
+        Lower and upper limits, in the units of y.
+
+    Examples
+    --------
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> from sklearn_nlci import LogisticSumRegressor, predict_interval
+    >>> from sklearn_nlci.datasets import load_bean_root
+    >>> model = LogisticSumRegressor(1, alpha=0, fit_intercept=False)
+    >>> pipeline = make_pipeline(StandardScaler(), model).fit(*load_bean_root())
+    >>> predict_interval(pipeline, [[7.5]]).round(2)
+    array([[13.57, 15.26]])
+    """
+    parts = unwrap(estimator)
+    return parts.outer_limits(
+        parts.core.predict_interval(parts.inner_rows(X), method, **options)
+    )
+
+
+@dataclass(frozen=True)
+class Unwrapped:
+    """A fitted estimator, and what its wrappers do to X and y, outermost first."""
+
+    core: IntervalRegressor
+    row_transformers: list[Any]
+    target_transformers: list[Any]
+
+    def inner_rows(self, X: Any) -> Any:
+        for transformer in self.row_transformers:
+            X = transformer.transform(X)
+        return X
+
+    def checked_rows(self, X: Any) -> Array:
+        return self.core._check_rows(self.inner_rows(X))
+
+    def inner_values(self, values: Array) -> Array:
+        for transformer in self.target_transformers:
+            values = np.asarray(transformer.transform(values))
+        return values
+
+    def outer_values(self, values: Array) -> Array:
+        """``(n, n_outputs)`` responses of the core, in the units of y."""
+        for transformer in reversed(self.target_transformers):
+            values = inverse_values(transformer, values)
+        return values
+
+    def outer_limits(self, limits: Array) -> Array:
+        table = limits.reshape(len(limits), -1, 2)
+        for transformer in reversed(self.target_transformers):
+            table = inverse_limits(transformer, table)
+        return table.reshape(limits.shape)
+
+
+def unwrap(estimator: Any) -> Unwrapped:
+    rows, targets = [], []
+    while not isinstance(estimator, IntervalRegressor):
+        if isinstance(estimator, FrozenEstimator):
+            estimator = estimator.estimator
+        elif isinstance(estimator, Pipeline):
+            *steps, estimator = (step for _, step in estimator.steps)
+            rows += [step for step in steps if step not in (None, "passthrough")]
+        elif isinstance(estimator, TransformedTargetRegressor):
+            check_is_fitted(estimator)
+            targets.append(estimator.transformer_)
+            estimator = estimator.regressor_
+        elif _is_search(estimator):
+            if not estimator.refit:
+                raise ValueError(
+                    "This search has refit=False, so it holds no fitted estimator to give "
+                    "intervals. Use refit=True."
+                )
+            check_is_fitted(estimator)
+            estimator = estimator.best_estimator_
+        else:
+            raise ValueError(
+                f"{type(estimator).__name__} has no intervals. Use LogisticSumRegressor, "
+                "NetworkRegressor or CurveRegressor: bare, or inside a Pipeline, a search, "
+                "a TransformedTargetRegressor or a FrozenEstimator."
+            )
+    check_is_fitted(estimator)
+    return Unwrapped(estimator, rows, targets)
+
+
+def seeded_clone(estimator: Any, seed: int) -> Any:
+    """An unfitted copy in which no ``random_state`` is left to chance."""
+    fresh = clone(estimator)
+    unseeded = [
+        name
+        for name, value in fresh.get_params().items()
+        if name.split("__")[-1] == "random_state" and value is None
+    ]
+    return fresh.set_params(**dict.fromkeys(unseeded, seed))
+
+
+def fit_parameter_name(estimator: Any, name: str) -> str:
+    """What the outermost ``fit`` calls the core's fit parameter ``name``."""
+    if get_config()["enable_metadata_routing"]:
+        return name
+    if isinstance(estimator, Pipeline):
+        step, last = estimator.steps[-1]
+        return f"{step}__{fit_parameter_name(last, name)}"
+    if isinstance(estimator, TransformedTargetRegressor):
+        return fit_parameter_name(estimator.regressor, name)
+    return (
+        fit_parameter_name(estimator.estimator, name) if _is_search(estimator) else name
+    )
+
+
+def _is_search(estimator: Any) -> bool:
+    # scikit-learn's base class for searches is private, and other packages have their own.
+    return hasattr(estimator, "refit") and hasattr(estimator, "estimator")
