@@ -101,7 +101,7 @@ class IntervalRegressor(saving.Saved, RegressorMixin, BaseEstimator, ABC):
         self.effective_params_ = fit.effective_params
         self.dof_ = max(fit.dof, 0.0)
         self.noise_varies_ = fit.noise.varies
-        self.noise_std_ = self._shaped(fit.typical_noise[None])[0]
+        self.noise_std_ = self._shaped(fit.typical_noise()[None])[0]
         self._describe_model(fit)
         if not self.converged_:
             warnings.warn(

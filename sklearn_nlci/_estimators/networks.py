@@ -145,7 +145,7 @@ class LogisticSumRegressor(_BaseNetwork, which_weights="They reproduce `predict`
     Parameters
     ----------
     n_units : "auto" or int, default="auto"
-        The number of logistic terms in each start. ``"auto"`` takes 6 to 20, by the size
+        The number of logistic terms in each start. ``"auto"`` takes up to 20, by the size
         of the data; with ``alpha=0`` it takes the number with the best BIC.
     SHARED
     n_units_ : int

@@ -31,7 +31,7 @@ def summarise(
         "Networks averaged": len(members.theta) if fit.decayed else None,
         "Degrees of freedom": f"{max(fit.dof, 0):.4g}",
         "Residual sum of squares": _numbers(squares @ sample.counts),
-        "Noise standard deviation": f"{_numbers(fit.typical_noise)} ({shape})",
+        "Noise standard deviation": f"{_numbers(fit.typical_noise())} ({shape})",
         "Convergence": f"{state} after {members.n_iter} iterations",
     }
     lines = [title, *(f"  {name:<26}{value}" for name, value in facts.items() if value)]

@@ -9,11 +9,14 @@ from .._solver.batch import Array
 from .._solver.problem import Problem
 from .covariance import factor_covariance, leverages
 from .edges import measure_edges
-from .noise import fit_noise
+from .noise import NoiseCurve, fit_noise
 from .record import Fit, Members, Noise, Recipe, training_problem
 from .sample import Sample, Scaling
 from .tails import fit_tails
-from .tuning import K
+
+MAX_ROUNDS = 3
+# Leverages miss the freedom spent on the decay and on the choice of minimum.
+UNSEEN_FREEDOM = 0.3
 
 
 def assemble(
@@ -30,15 +33,16 @@ def assemble(
     ``refine`` adapts members to new weights. ``provisional`` ones need it in any case.
     """
     fit = _assess(recipe, sample, scaling, members, sample.precision)
-    for _ in range(K["rounds"]):
+    for _ in range(MAX_ROUNDS):
         precision = _learned_precision(fit)
         change = np.std(np.log(precision / fit.precision)) / 2
-        if not provisional and change < (K["settle"] if fit.decayed else 0.02):
+        if not provisional and change < (0.15 if fit.decayed else 0.02):
             break
         problem = training_problem(
             fit.model, sample, scaling, precision, members.penalty
         )
         members, provisional = refine(problem, members), False
+        del problem  # with a million rows, a second copy matters
         fit = _assess(recipe, sample, scaling, members, precision)
     if not fit.decayed:
         return fit
@@ -53,21 +57,18 @@ def _assess(
     )
     covariance = factor_covariance(problem, members.theta)
     leverage = leverages(problem, members.theta, covariance).mean(axis=0)
-    residuals = problem.targets[0] - members.mean(problem.inputs)
+    values = members.values(problem.inputs)
+    residuals = problem.targets[0] - values.mean(axis=0)
     n, n_outputs = sample.n_observations, len(residuals)
     if members.penalty.any():
-        # Leverages miss the freedom spent on the decay and on the choice of minimum.
-        dofs = np.maximum(
-            n - (1 + K["infl"]) * leverage.sum(axis=1), min(n - 1, 1 + 0.1 * n)
-        )
+        spent = (1 + UNSEEN_FREEDOM) * leverage.sum(axis=1)
+        dofs = np.maximum(n - spent, min(n - 1, 1 + 0.1 * n))
         dof = float(dofs.mean())
     else:
         dof = n - covariance.root.shape[2] / n_outputs
-        dofs = (
-            np.full(n_outputs, dof)
-            if n_outputs == 1
-            else np.maximum(n - leverage.sum(axis=1), dof / n_outputs)
-        )
+        # The outputs share the rank unevenly; the mean of these is exactly `dof`.
+        uneven = leverage.sum(axis=1) - leverage.sum() / n_outputs
+        dofs = np.maximum(dof - uneven * (n_outputs > 1), dof / n_outputs)
     unknown = np.full(n_outputs, np.inf)
     fit = Fit(
         recipe=recipe,
@@ -87,54 +88,62 @@ def _assess(
         return fit
     squares = (precision * residuals**2) @ sample.counts
     fit = replace(fit, variance=np.maximum(squares / dofs, fit.rounding**2))
-    return replace(fit, noise=_noise(fit, problem, dofs))
+    return replace(fit, noise=_noise(fit, problem.inputs[0], values, dofs))
 
 
-def _noise(fit: Fit, problem: Problem, dofs: Array) -> Noise:
-    counts, choice = fit.sample.counts, fit.recipe.noise
-    errors = fit.residuals * np.sqrt(fit.sample.precision)
-    spare = np.maximum(1 - fit.leverage, 1e-3)
-    relative, held_out_ratio = np.ones_like(errors), np.ones_like(errors)
-    curves = []
-    for k, mean in enumerate(problem.targets[0] - fit.residuals):
-        curve = None
-        if choice != "constant" and fit.variance[k] > (1e3 * fit.rounding) ** 2:
-            variables = [*problem.inputs[0], mean]
-            # A flexible model makes its worst rows look quiet, so leave each one out.
-            result = fit_noise(
-                variables,
-                errors[k] / spare[k] ** (K["hp"] if fit.decayed else 0.5),
-                counts,
-            )
-            if choice == "varying" or result.gain > K["gain"]:
-                curve, held_out_ratio[k] = result.curve, result.held_out_ratio
-                relative[k] = curve.scale(variables)
-        curves.append(curve)
-    errors /= relative
+def _noise(fit: Fit, inputs: Array, values: Array, dofs: Array) -> Noise:
+    counts, precision = fit.sample.counts, fit.sample.precision
+    curves, relative, held_out_ratio = zip(
+        *(
+            _noise_curve(fit, k, inputs, mean)
+            for k, mean in enumerate(values.mean(axis=0))
+        )
+    )
+    errors = fit.residuals * np.sqrt(precision) / relative
     levels = np.maximum(np.sqrt(errors**2 @ counts / dofs), fit.rounding)
-    if choice == "constant" and not fit.decayed:
-        return Noise(levels, tuple(curves), None)
-    errors /= np.sqrt(spare)
+    if fit.recipe.noise == "constant" and not fit.decayed:
+        return Noise(levels, curves, None)
+
+    errors /= np.sqrt(fit.unexplained_share)
     size = np.sqrt(np.average(errors**2, axis=1, weights=counts))
     errors /= np.maximum(size, fit.rounding)[:, None] * held_out_ratio
     # Intervals add the members' disagreement, of which the residuals already hold some.
-    disagreement = fit.members.values(problem.inputs).var(axis=0) * fit.sample.precision
     errors /= np.sqrt(
-        1
-        + K["bw"]
-        * max(1 - K["bg"] * fit.effective_params / counts.sum(), 0)
-        * disagreement
-        / (levels[:, None] * relative) ** 2
+        1 + values.var(axis=0) * precision / (levels[:, None] * relative) ** 2
     )
-    return Noise(levels, tuple(curves), fit_tails(errors, counts, fit.dof))
+    return Noise(levels, curves, fit_tails(errors, counts, fit.dof))
+
+
+def _noise_curve(
+    fit: Fit, output: int, inputs: Array, mean: Array
+) -> tuple[NoiseCurve | None, Array, Array]:
+    """One output's curve, if any; its level at each row; and that without the row."""
+    constant = None, np.ones_like(mean), np.ones_like(mean)
+    if (
+        fit.recipe.noise == "constant"
+        or fit.variance[output] < (1e3 * fit.rounding) ** 2
+    ):
+        return constant
+    residuals, share = fit.residuals[output], fit.unexplained_share[output]
+    # A flexible model makes the rows that it leans on look quiet, so go most of the way
+    # to leaving each one out.
+    errors = (
+        residuals
+        * np.sqrt(fit.sample.precision)
+        / share ** (0.85 if fit.decayed else 0.5)
+    )
+    held_out_mean = mean - residuals * np.minimum(1 / share - 1, 10)
+    result = fit_noise([*inputs, held_out_mean], errors, fit.sample.counts)
+    if fit.recipe.noise == "auto" and not result.supported:
+        return constant
+    return result.curve, result.curve.scale([*inputs, mean]), result.held_out_ratio
 
 
 def _learned_precision(fit: Fit) -> Array:
     """Weights that follow the learned noise, on the scale of the present ones."""
     if fit.dof <= 0 or (len(fit.residuals) == 1 and not fit.noise.varies):
         return fit.sample.precision
-    problem = fit.problem
-    deviation = fit.noise.deviation(problem.inputs, problem.targets[0] - fit.residuals)
+    deviation = fit.training_noise()
     # A cell that is fitted exactly must not take all the weight.
     deviation = np.maximum(deviation, 1e-3 * deviation.max())
     return fit.sample.precision * fit.variance.mean() / deviation**2

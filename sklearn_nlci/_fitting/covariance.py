@@ -36,7 +36,7 @@ def leverages(problem: Problem, theta: Array, covariance: Covariance) -> Array:
     # Their error grows only with the root of the condition number.
     if (
         problem.penalty.any()
-        and problem.step_work > 2e6
+        and problem.is_large
         and covariance.least_eigenvalue > 1e-8
     ):
         problem, root = problem.in_single_precision(), root.astype(np.float32)

@@ -11,17 +11,19 @@ from .._solver.batch import Array
 from .._solver.parallel import Workers
 from .._solver.problem import Problem
 from .assemble import assemble
-from .evidence import Trainer
 from .minimise import converge, race
 from .record import Fit, Members, Recipe, training_problem
 from .sample import Sample, Scaling
-from .tuning import K
+from .training import Trainer
 
 # Each start holds a few matrices of weights by weights.
 MAX_WEIGHTS = 5_000
 MAX_MATRIX_ELEMENTS = 8 * MAX_WEIGHTS**2
 # Starts race on at most this many rows.
 RACE_ROWS = 10_000
+N_MEMBERS = 4
+# The steepness of starting units when the evidence is there to sharpen them.
+GENTLE = 0.6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +51,7 @@ class NetworkRecipe(Recipe):
     ) -> Array | None:
         if not fit.decayed:
             return None
-        return _starts(cast(Network, fit.model), fit.problem, count, K["steep"], rng)
+        return _starts(cast(Network, fit.model), fit.problem, count, GENTLE, rng)
 
     def _network(self, sample: Sample, hidden: tuple[int, ...]) -> Network:
         sizes = (sample.X.shape[1], *hidden, sample.Y.shape[1])
@@ -78,7 +80,7 @@ class NetworkRecipe(Recipe):
     ) -> Fit:
         problem = self._problem(network, sample, scaling)
         trainer = Trainer(network, sample.counts, self.max_iter, workers)
-        starts = _starts(network, problem, self.n_init or K["M"], K["steep"], self.seed)
+        starts = _starts(network, problem, self.n_init or N_MEMBERS, GENTLE, self.seed)
         members = trainer.explore(problem, starts)
         del problem  # with a million rows, a second copy matters
         return assemble(
@@ -92,7 +94,9 @@ class NetworkRecipe(Recipe):
         stride = -(-len(sample.X) // RACE_ROWS)
         course = problem.thinned(stride)
         # Plain least squares has many poor minima; decay smooths most of them away.
-        count = K["M"] if self.alpha else int(np.clip(2e7 // course.step_work, 4, 48))
+        count = (
+            N_MEMBERS if self.alpha else int(np.clip(2e7 // course.step_work, 4, 48))
+        )
         steepness = 1.5 if network.sizes[0] == 1 else 1.0
         starts = _starts(network, problem, self.n_init or count, steepness, self.seed)
         tol, max_iter = self.tolerance(sample), self.max_iter
@@ -138,7 +142,5 @@ def _starts(
 def _ample_units(sample: Sample) -> int:
     """Enough units that weight decay, and not their number, limits the fit."""
     n_rows, n_features = sample.X.shape
-    wanted = np.clip(
-        K["kf"] * np.sqrt(n_rows), K["kmin"], min(K["kmax"], K["k0"] + 3 * n_features)
-    )
+    wanted = np.clip(0.85 * np.sqrt(n_rows), 7, min(20, 8 + 3 * n_features))
     return int(min(wanted, max(2, 600 // (n_features + 1 + sample.Y.shape[1]))))

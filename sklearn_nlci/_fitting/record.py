@@ -132,23 +132,25 @@ class Fit:
         )
 
     @property
-    def standardised_residuals(self) -> Array:
-        """Residuals that each have about the variance `variance`."""
-        return self.residuals * np.sqrt(
-            self.precision / np.maximum(1 - self.leverage, 1e-8)
-        )
+    def unexplained_share(self) -> Array:
+        """The variance of each residual, over that of its error."""
+        return np.maximum(1 - self.leverage, 1e-3)
 
     @property
+    def standardised_residuals(self) -> Array:
+        """Residuals that each have about the variance `variance`."""
+        return self.residuals * np.sqrt(self.precision / self.unexplained_share)
+
+    def training_noise(self) -> Array:
+        """`Noise.deviation` at the training rows."""
+        mean = self.scaling.targets(self.sample.Y)[0] - self.residuals
+        return self.noise.deviation(self.scaling.inputs(self.sample.X), mean)
+
     def typical_noise(self) -> Array:
         """Each output's root mean square noise over the training rows, in user units."""
-        sample, problem = self.sample, self.problem
-        deviation = self.noise.deviation(
-            problem.inputs, problem.targets[0] - self.residuals
-        )
-        variance = np.average(
-            deviation**2 / sample.precision, axis=1, weights=sample.counts
-        )
-        return np.sqrt(variance) * self.scaling.y_scale
+        variances = self.training_noise() ** 2 / self.sample.precision
+        mean = np.average(variances, axis=1, weights=self.sample.counts)
+        return np.sqrt(mean) * self.scaling.y_scale
 
     def predict(self, X: Array) -> Array:
         """``(n, n_outputs)`` predictions in the user's units."""

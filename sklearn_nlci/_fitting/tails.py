@@ -10,7 +10,6 @@ import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
 from .._solver.batch import Array
-from .tuning import K
 
 N_KNOTS = 101
 
@@ -50,12 +49,12 @@ def _quantiles(errors: Array, counts: Array, levels: Array, scores: Array) -> Ar
     # A t of the width of the central 80%, which an outlier cannot inflate.
     low, high = np.interp([0.1, 0.9], ranks, errors[order])
     central = (low + high) / 2 + scores * (high - low) / (2 * ndtri(0.9))
-    flexible = central + n / (n + K["n1"]) * (empirical - central)
+    flexible = central + n / (n + 30) * (empirical - central)
 
     centred = errors - np.average(errors, weights=counts)
     second, third, fourth = (np.average(centred**k, weights=counts) for k in (2, 3, 4))
     if second < 1e-12:
         return scores
     jarque_bera = n / 6 * (third**2 / second**3 + (fourth / second**2 - 3) ** 2 / 4)
-    trust = max(n / (n + K["n0"]), 1 - 6 / max(jarque_bera, 6))  # 6 is its 5% point
+    trust = max(n / (n + 300), 1 - 6 / max(jarque_bera, 6))  # 6 is its 5% point
     return scores + trust * (flexible - scores)

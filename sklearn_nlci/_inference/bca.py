@@ -52,7 +52,7 @@ def _acceleration(fit: Fit, scheme: str, query: Query) -> Array:
         jacobian = gradient(fit.model, theta, inputs[..., rows])
         effects = (jacobian * np.sqrt(fit.precision[:, rows]).ravel()).T @ directions
         if scheme != "residuals":
-            spare = np.maximum(1 - fit.leverage[:, rows], 1e-3)
+            spare = fit.unexplained_share[:, rows]
             effects *= (pool[:, rows] / np.sqrt(spare)).reshape(-1, 1)
         repeats, squares = np.tile(counts[rows], len(pool)), effects * effects
         sums += [repeats @ effects, repeats @ squares, repeats @ (squares * effects)]

@@ -65,6 +65,11 @@ class Problem:
         return replace(self, inputs=inputs, targets=targets, weights=weights)
 
     @property
+    def is_large(self) -> bool:
+        """Whether arithmetic, and not Python, sets the time of a step of one problem."""
+        return self.step_work > 2e6
+
+    @property
     def step_work(self) -> float:
         """Rough cost of one step of one problem, in multiply-adds at BLAS speed."""
         n_params = self.model.n_params
