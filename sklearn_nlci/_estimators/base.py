@@ -21,7 +21,7 @@ from .._inference.query import response_query
 from .._inference.replicates import Replicates, refit
 from .._inference.resampling import SCHEMES, Resampler
 from .._solver.batch import Array
-from .._solver.parallel import Workers, one_blas_thread
+from .._solver.parallel import Workers, numerical_work
 from . import saving
 from . import validation as check
 from .bootstrap_result import BootstrapResult
@@ -88,7 +88,7 @@ class IntervalRegressor(saving.Saved, RegressorMixin, BaseEstimator, ABC):
         )
         Y = check.check_responses(responses)
         counts, levels, has_sigma = check.counts_and_sigma(sample_weight, sigma, len(Y))
-        with one_blas_thread():
+        with numerical_work():
             fit = recipe.fit(Sample.merge(rows, Y, counts, levels), self._workers)
 
         vars(self).pop("feature_names_in_", None)
@@ -369,7 +369,7 @@ class IntervalRegressor(saving.Saved, RegressorMixin, BaseEstimator, ABC):
         replicates: Replicates | None,
     ) -> Array:
         fit = self._inference_fit()
-        with one_blas_thread():
+        with numerical_work():
             query = response_query(fit, rows, sigma)
             limits = interval_limits(fit, query, request, replicates, self._workers)
         limits = fit.scaling.y_shift[:, None] + fit.scaling.y_scale[

@@ -46,7 +46,10 @@ def assemble(
         fit = _assess(recipe, sample, scaling, members, precision)
     if not fit.decayed:
         return fit
-    return replace(fit, edges=measure_edges(members.mean, scaling.inputs(sample.X)))
+    mean_error = np.sqrt(fit.variance / (fit.precision @ sample.counts))
+    return replace(
+        fit, edges=measure_edges(members.mean, scaling.inputs(sample.X), mean_error)
+    )
 
 
 def _assess(

@@ -46,7 +46,7 @@ def _largest_t(fit: Fit, query: Query) -> Array:
     for rows in blocks(n_rows, 4 * BLOCK // (N_DRAWS * n_outputs)):
         part = query.select(rows)
         scale = np.broadcast_to(np.sqrt(part.variance), part.noise.shape).reshape(-1, 1)
-        errors = (part.values - part.centre).reshape(n_members, -1).T @ member_draws
+        errors = part.disagreements.reshape(n_members, -1).T @ member_draws
         for theta, draws in zip(fit.members.theta, weight_draws):
             errors += (scale * gradient(part.model, theta, part.inputs).T) @ draws
         errors /= np.sqrt(n_members)

@@ -30,6 +30,8 @@ def bootstrap_limits(
     """Limits of shape ``(n_outputs, m, 2)``, missing a share ``tail`` on each side."""
     n_outputs, n_rows = query.noise.shape
     parts = blocks(n_rows, 8 * BLOCK // (len(replicates.theta) * n_outputs))
+    if method == "bootstrap" and len(parts) > 1:
+        replicates = replicates.with_systems()
     tasks = [(part.start, query.select(part)) for part in parts]
     summarise = partial(_summarise, replicates, method, tail, max_t)
     limits, scales, largest = zip(*workers.map(summarise, tasks, "intervals"))
@@ -75,7 +77,7 @@ def _summarise(
             draws = np.broadcast_to(replicates.noise(rng)[:, None], errors.shape)
             joint += noise * rng.permuted(draws, axis=2)
         if divisor is None:
-            band_scale = joint.std(axis=2)
+            band_scale = joint.std(axis=2) + 1e-3 * replicates.fit.rounding
         joint = np.abs(joint) / (band_scale[..., None] if divisor is None else divisor)
         joint[~np.isfinite(query.deviation)] = 0
         largest = np.fmax.reduce(joint, axis=(0, 1), initial=0)
@@ -109,9 +111,9 @@ def _estimation_errors(replicates: Replicates, query: Query) -> Array:
 
 def _standard_errors(replicates: Replicates, query: Query) -> Array:
     variances = replicates.unit_variances(query)
-    variances *= query.variance[..., None]
-    variances += (query.noise**2)[..., None]
-    variances *= replicates.variance_ratio.T[:, None]
+    variances *= (query.variance * replicates.variance_ratio.T)[:, None]
+    if query.predictive:
+        variances += query.noise[..., None] ** 2 * replicates.noise_ratio.T[:, None]
     variances += query.model_variance[..., None] + 1e-300
     return np.sqrt(variances, out=variances)
 

@@ -54,5 +54,10 @@ def interval_limits(
             limits = delta_limits(fit, query, critical)
         else:
             limits = profile_limits(fit, query, critical, workers)
+    if query.model is fit.model:
+        limits += [
+            -fit.rounding,
+            fit.rounding,
+        ]  # where a unit saturates, nothing else is left
     limits[np.isinf(query.deviation)] = -np.inf, np.inf
     return limits

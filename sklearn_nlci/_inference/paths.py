@@ -38,7 +38,7 @@ def step_from_replicates(
             )
             values[:, own] += np.sqrt(fit.variance) * effects
     # A sample that looked quiet stands for a world in which the noise is really larger.
-    doubt = np.sqrt(np.maximum(replicates.variance_ratio[owner].T, 0.01))
+    doubt = np.sqrt(np.maximum(replicates.noise_ratio[owner].T, 0.01))
     deviation = _deviation(fit, inputs, fit.members.mean(inputs)) / doubt
     return fit.scaling.responses(
         (values + deviation * draw_errors(fit, len(rows), rng)).T

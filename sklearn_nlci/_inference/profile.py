@@ -26,7 +26,8 @@ from .query import Query, gradient
 # The pseudo-observation's weight, relative to all that the data say about psi. More
 # would bend the solver's valley; less would skip concave stretches of the profile.
 STIFFNESS = 10.0
-MAX_ROUNDS = 40
+MAX_ROUNDS = 80
+MAX_STALLS = 5
 TASK_WORK = 3e8
 
 
@@ -48,6 +49,9 @@ def profile_distances(fit: Fit, query: Query, scores: Array, workers: Workers) -
     searched = np.isfinite(distances) & (distances > 0)
     searched &= (np.sqrt(query.variance) > 1e5 * fit.rounding)[..., None]
     problem = fit.problem
+    horizons = 1e4 * distances
+    if query.model is fit.model:  # predictions, unlike parameters, have a natural scale
+        horizons = np.maximum(10 * distances, 1e3 * np.ptp(problem.targets))
     size = int(np.clip(TASK_WORK / problem.step_work, 2, 2000))
     tasks, places = [], []
     for member, (cells, base) in enumerate(zip(searched, _bases(fit, query, problem))):
@@ -64,6 +68,7 @@ def profile_distances(fit: Fit, query: Query, scores: Array, workers: Workers) -
                     signs=np.sign(scores[columns]),
                     threshold=query.variance[outputs, 0] * scores[columns] ** 2,
                     guess=distances[places[-1]],
+                    horizon=horizons[places[-1]],
                     weight=np.sqrt(query.variance[outputs, 0]) / query.noise[cell]
                     if query.predictive
                     else None,
@@ -114,6 +119,7 @@ class _Limits:
     signs: Array
     threshold: Array  # the rise in F at the limit
     guess: Array  # the distance by linearisation
+    horizon: Array  # a profile still inside the threshold here counts as unbounded
     weight: Array | None  # of a new observation; None for the mean
 
     def linearised(self) -> tuple[Array, Array]:
@@ -172,13 +178,13 @@ def _search(limits: _Limits, *, accuracy: float, max_iter: int) -> Array:
     """Safeguarded Newton on ``tau / t = 1``. Unverified limits are NaN."""
     base, n_limits = limits.base, len(limits.guess)
     centre, direction = limits.linearised()
-    horizon = np.maximum(1e4 * limits.guess, 1e3 * np.ptp(base.problem.targets))
     tol = (
         0.05 * accuracy * limits.threshold.min() / (base.cost + limits.threshold.max())
     )
     result = np.full(n_limits, np.nan)
     # The farthest point known to be inside the threshold, and the nearest outside it.
     inside, outside = np.zeros(n_limits), np.full(n_limits, np.inf)
+    stalls = np.zeros(n_limits, dtype=int)  # rounds since psi last moved outward
     inside_theta = np.tile(base.theta, (n_limits, 1))
     active, wanted = np.arange(n_limits), limits.guess
     start = base.theta + direction * wanted[:, None]
@@ -203,33 +209,38 @@ def _search(limits: _Limits, *, accuracy: float, max_iter: int) -> Array:
         slope = weight**2 * gap / (ratio * threshold)  # of the ratio
         newton = distance + (1 - ratio) / slope
 
-        is_inside = ratio < 1
-        verified = converged & (np.abs(ratio - 1) < 3 * accuracy)
-        unbounded = is_inside & (distance > horizon[active])
-        # The model itself can bound psi, as an asymptote does, short of the threshold.
-        stuck = is_inside & (aim - distance > 0.1 * aim)
-        bounded = stuck & converged & (aim - distance > 0.9 * aim)
+        is_inside, low = ratio < 1, inside[active]
+        advanced = is_inside & (distance > low * (1 + accuracy / 10))
+        cornered = is_inside | (outside[active] < low * (1 + 3 * accuracy))
+        stalls[active] = np.where(advanced, 0, stalls[active] + (cornered & converged))
+        inside[active[advanced]] = distance[advanced]
+        inside_theta[active[advanced]] = theta[advanced]
+        crossed = ~is_inside & (converged | (attempt > 0))
+        outside[active[crossed]] = np.fmin(np.abs(distance), aim)[crossed]
+        low, high = inside[active], outside[active]
+
+        verified = converged & (np.abs(ratio - 1) < 3 * accuracy) & (distance > 0)
         corrected = np.where(np.abs(newton / distance - 1) < 0.05, newton, distance)
+        # The model itself can stop psi short of the threshold, as an asymptote does.
+        bounded = stalls[active] >= MAX_STALLS
         result[active] = np.select(
-            [verified, bounded, unbounded],
-            [corrected, np.maximum(distance, 0), np.inf],
+            [verified, bounded, low > limits.horizon[active]],
+            [corrected, low, np.inf],
             np.nan,
         )
 
-        gained = is_inside & (distance > inside[active])
-        inside[active[gained]] = distance[gained]
-        inside_theta[active[gained]] = theta[gained]
-        crossed = ~is_inside & (converged | (attempt > 0))
-        outside[active[crossed]] = np.fmin(distance, aim)[crossed]
-        low, high = inside[active], outside[active]
-        # A bracket that closes without a crossing had a poor local minimum for its end.
-        high = outside[active] = np.where(high - low < accuracy * low, np.inf, high)
+        # A bracket that closes without a crossing may have a poor local minimum for its end.
+        reopened = (high < low * (1 + accuracy)) & (stalls[active] < 2)
+        high = outside[active] = np.where(reopened, np.inf, high)
         halved = np.where(
-            np.isfinite(high), (low + high) / 2, 3 * np.maximum(low, wanted)
+            np.isfinite(high), (low + high) / 2, 3 * np.where(low > 0, low, wanted)
         )
         usable = (newton > low) & (newton < np.minimum(high, 3 * wanted))
+        usable &= (
+            attempt < 4 or attempt % 2 == 1
+        )  # by now Newton's method is in trouble
         wanted = np.where(usable, newton, halved)
-        lag = np.where(usable, slope * wanted * np.where(stuck, 4, 1), 1)
+        lag = np.where(usable, np.minimum(slope * wanted, STIFFNESS**2), 1)
         near = usable & (ratio < 1.2)
         start = np.where(near[:, None], theta, inside_theta[active])
 

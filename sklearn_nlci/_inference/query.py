@@ -28,9 +28,18 @@ class Query:
         return self.values.mean(axis=0)
 
     @property
+    def disagreements(self) -> Array:
+        """Each member's distance from their average, as far as it counts as error.
+
+        Averaging removes much of it, and for the mean half its variance is enough. For
+        new observations it counts in full, as it did when their tails were calibrated.
+        """
+        return (self.values - self.centre) * (1 if self.predictive else np.sqrt(0.5))
+
+    @property
     def model_variance(self) -> Array:
         """Doubt that no single member knows of."""
-        return self.values.var(axis=0) + self.edge_variance
+        return np.mean(self.disagreements**2, axis=0) + self.edge_variance
 
     @property
     def mean_variance(self) -> Array:

@@ -19,7 +19,10 @@ RIVAL_MARGIN = 0.25
 def refit_all(fit: Fit, problem: Problem, start: Array) -> tuple[Array, Array, Array]:
     """Solutions, their costs, and whether they converged. Failures are retried."""
     max_iter = fit.recipe.max_iter
-    run = partial(solve, tol=fit.recipe.tolerance(fit.sample), max_iter=max_iter)
+    tol = fit.recipe.tolerance(fit.sample)
+    # A sample with few distinct rows can be fitted exactly, and its cost sets no scale.
+    negligible = 0.1 * tol * fit.variance.min() * fit.dof
+    run = partial(solve, tol=tol, max_iter=max_iter, negligible=negligible)
     if fit.coarse:
         steps = min(SINGLE_PRECISION_STEPS * (10 if fit.decayed else 1), max_iter)
         theta, cost, converged, *_ = run(

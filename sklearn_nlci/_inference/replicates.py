@@ -1,11 +1,12 @@
 """Refit the bootstrap samples, and evaluate the refits."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import stdtrit
 
 from .._fitting.record import Fit
 from .._solver.batch import BLOCK, Array, blocks, dot
@@ -36,6 +37,7 @@ class Replicates:
     theta: Array  # (B, p); replicate b refits member b % n_members
     variance_ratio: Array  # (B, n_outputs): each replicate's s^2 over the fit's
     failed: Array  # (B,)
+    systems: Array | None = None
 
     @property
     def fit(self) -> Fit:
@@ -44,6 +46,11 @@ class Replicates:
     @property
     def members(self) -> Array:
         return _members(self.fit, slice(0, len(self.theta)))
+
+    @property
+    def noise_ratio(self) -> Array:
+        """`variance_ratio` for new observations. Calibrated tails already allow for it."""
+        return self.variance_ratio ** (self.fit.noise.tails is None)
 
     def rng(self, *purpose: int) -> np.random.Generator:
         """A stream apart from the chunks', and the same at every call."""
@@ -59,30 +66,46 @@ class Replicates:
             )
         return values
 
-    @np.errstate(all="ignore")
+    def with_systems(self) -> "Replicates":
+        """Keep each replicate's ``J'J`` for repeated use, if that takes little memory."""
+        if self.theta.size * self.theta.shape[1] > 32 * BLOCK:
+            return self
+        return replace(
+            self, systems=np.concatenate([part for _, part in self._systems()])
+        )
+
     def unit_variances(self, query: Query) -> Array:
         """``g' inv(A) g`` from each replicate's own Jacobians, ``(n_outputs, m, B)``."""
-        resampler, model = self.resampler, query.model.for_refits()
+        model, penalties = query.model.for_refits(), self.fit.members.penalty
         variances = np.empty((query.noise.size, len(self.theta)))
-        for chunk in self.chunks:
-            members = _members(self.fit, chunk.part)
-            problem = (
-                resampler.draw(members, chunk.seed)
-                if resampler.reweights
-                else resampler.template(members)
-            )
-            for part in self._parts(chunk.part, max(query.noise.size, problem.n_cells)):
+        for whole, systems in self._systems():
+            for part in self._parts(whole, query.noise.size):
                 theta = self.theta[part]
-                own = problem.select(
-                    slice(part.start - chunk.part.start, part.stop - chunk.part.start)
+                system = systems[part.start - whole.start : part.stop - whole.start]
+                ridge = penalties[_members(self.fit, part)] + 1e-12 * gram_diagonal(
+                    system
                 )
-                system = own.linearise(theta).system
-                factor = factorise(system, own.penalty + 1e-12 * gram_diagonal(system))
-                columns = model.evaluate(theta, query.inputs).jacobian()
-                variances[:, part] = factor.quadratic(
-                    columns.reshape(*theta.shape, -1)
-                ).T
+                columns = (
+                    model.evaluate(theta, query.inputs)
+                    .jacobian()
+                    .reshape(*theta.shape, -1)
+                )
+                variances[:, part] = factorise(system, ridge).quadratic(columns).T
         return variances.reshape(*query.noise.shape, -1)
+
+    def _systems(self) -> Iterator[tuple[slice, Array]]:
+        if self.systems is not None:
+            yield slice(0, len(self.theta)), self.systems
+            return
+        for chunk in self.chunks:
+            members, first = _members(self.fit, chunk.part), chunk.part.start
+            if self.resampler.reweights:
+                problem = self.resampler.draw(members, chunk.seed)
+            else:
+                problem = self.resampler.template(members)
+            for part in self._parts(chunk.part, problem.n_cells):
+                own = problem.select(slice(part.start - first, part.stop - first))
+                yield part, own.linearise(self.theta[part]).system
 
     def noise(self, rng: np.random.Generator) -> Array:
         """A new observation's error for each replicate, in noise deviations."""
@@ -102,7 +125,7 @@ def draw_errors(fit: Fit, n_draws: int, rng: np.random.Generator) -> Array:
         np.tile((np.arange(n_draws) + 0.5) / n_draws, (len(fit.variance), 1)), axis=1
     )
     if fit.noise.tails is not None:
-        return fit.noise.tails(ndtri(levels))
+        return fit.noise.tails(stdtrit(fit.dof, levels))
     pool = residual_pool(fit) / np.sqrt(fit.variance)[:, None]
     errors = []
     for residuals, row in zip(pool, levels):

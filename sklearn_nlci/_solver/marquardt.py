@@ -2,7 +2,7 @@
 
 With ``b = J'e - L theta``, a step solves ``(J'J + L + mu D) step = b``. The damping
 ``mu`` follows the ratio of the gain in ``F`` to the gain that the linearisation
-predicted. ``D`` is zero for linear parameters, which each trial point solves for exactly.
+predicted. ``D`` is nearly zero for linear parameters, which each trial point solves for exactly.
 """
 
 from typing import NamedTuple
@@ -106,7 +106,7 @@ class Search:
         n_nonlinear = model.n_params - model.n_linear
         if model.standardised:
             scale[...] = scale[:, :n_nonlinear].mean(axis=1, keepdims=True)
-        scale[:, n_nonlinear:] = 0
+        scale[:, n_nonlinear:] *= 1e-8
         return scale
 
 
@@ -118,8 +118,9 @@ def solve(
     tol: float,
     max_iter: int,
     damping: Array | float = WARM_DAMPING,
+    negligible: float = 0.0,
 ) -> Solution:
-    """Minimise each cost until a step would gain less than ``tol`` of it."""
+    """Minimise each cost until a step would gain less than ``tol`` of it, plus ``negligible``."""
     search = Search(problem, start, damping)
     n_problems = len(search.cost)
     solution = Solution(
@@ -130,17 +131,17 @@ def solve(
         np.empty(n_problems),
     )
     active = np.arange(n_problems)
-    targets = problem.targets[:1] * (
-        1 if problem.weights is None else problem.weights[:1]
-    )
-    rounding = 1e-28 * np.vdot(targets, targets)
+    negligible += _rounding(problem)
     # A small gain means little while the damping is still falling fast.
     patience = np.full(n_problems, 1e-3)
     for iteration in range(max_iter + 1):
         step, gain = search.propose()
-        converged = np.abs(gain) <= tol * patience * search.cost + rounding
+        converged = np.abs(gain) <= (tol * search.cost + negligible) * patience
+        # If ever shorter steps all fail, the cost is as low as the arithmetic allows.
+        stuck = search.growth > 2**12
+        converged |= stuck & np.isfinite(gain)
         converged &= np.isfinite(search.cost)
-        finished = converged | (search.damping > 1e30) | (iteration == max_iter)
+        finished = converged | stuck | (iteration == max_iter)
         if finished.any():
             done, rest = np.flatnonzero(finished), np.flatnonzero(~finished)
             results = (search.point.theta, search.cost, converged, None, search.damping)
@@ -159,3 +160,13 @@ def solve(
         patience = np.clip(2 - ratio, 0.02, 1)
         patience[(ratio > 0.75) & (search.damping > WARM_DAMPING)] *= 0.1
     return solution
+
+
+def _rounding(problem: Problem) -> float:
+    """The cost that rounding alone leaves in an exact fit."""
+    weights = 1 if problem.weights is None else problem.weights[0]
+    targets = problem.targets[0].astype(float)
+    offset = 0 if problem.model.standardised else targets.mean()
+    return float(
+        np.sum(weights**2 * (1e-28 * targets**2 + 1e-19 * (targets - offset) ** 2))
+    )

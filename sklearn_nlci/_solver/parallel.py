@@ -1,7 +1,7 @@
 """Run independent pieces of work through joblib."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
@@ -22,9 +22,15 @@ def _prepare_process() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def one_blas_thread() -> AbstractContextManager[Any]:
-    """Threads slow matrices this small, and would let ``n_jobs`` change the rounding."""
-    return _prepare_process().limit(limits=1, user_api="blas")
+@contextmanager
+def numerical_work() -> Iterator[None]:
+    """One BLAS thread, and no floating-point warnings.
+
+    Threads slow matrices this small, and would let ``n_jobs`` change the rounding. Trial
+    steps overflow as a matter of course, and results are checked where they are returned.
+    """
+    with _prepare_process().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
+        yield
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,7 @@ class Workers:
         if len(tasks) == 1 and not self.verbose:
             return [_run(function, tasks[0])]
         calls = (delayed(_run)(function, task) for task in tasks)
-        with one_blas_thread():
+        with numerical_work():
             if not self.verbose:
                 return list(Parallel(n_jobs=self.n_jobs)(calls))
             from tqdm.auto import tqdm  # slow to import
@@ -53,7 +59,7 @@ SERIAL = Workers(n_jobs=1)
 
 
 def _run(function: Callable[[Task], Result], task: Task) -> Result:
-    with one_blas_thread():
+    with numerical_work():
         return function(task)
 
 

@@ -144,6 +144,10 @@ class Problem:
     def _weigh(self, cells: Array, rows: slice) -> Array:
         return cells if self.weights is None else cells * self.weights[..., rows]
 
+    def _errors(self, evaluation: Evaluation, rows: slice, order: Order) -> Array:
+        cells = np.subtract(self.targets[..., rows], evaluation.values(), order=order)
+        return self._weigh(cells, rows).reshape(len(cells), -1)
+
     def _weighted_jacobian(self, evaluation: Evaluation, rows: slice) -> Array:
         jacobian = evaluation.jacobian()
         if self.weights is not None:
@@ -161,10 +165,7 @@ class Problem:
 
         errors, rss = [], np.zeros(n_problems)
         for rows, evaluation in kept or self._sweep(theta):
-            cells = np.subtract(
-                self.targets[..., rows], evaluation.values(), order=order
-            )
-            errors.append(self._weigh(cells, rows).reshape(n_problems, -1))
+            errors.append(self._errors(evaluation, rows, order))
             rss += dot(errors[-1], errors[-1])
         if ceiling is not None and not (self.cost(theta, rss) < ceiling).any():
             shape = (n_problems, n_params, min(n_params, self.n_cells))
@@ -189,8 +190,11 @@ class Problem:
         products, moments = [], []
         for rows, evaluation in sweep:
             basis = self._weigh(evaluation.basis(), rows)
-            targets = self._weigh(self.targets[..., rows], rows)
             products.append(gram(basis, order))
-            moments.append(apply(basis, targets[:, 0], order))
+            moments.append(apply(basis, self._errors(evaluation, rows, order), order))
         factor = factorise(sum(products[1:], products[0]), self.penalty[:, linear])
-        theta[:, linear] = factor.solve(sum(moments[1:], moments[0]))
+        # As a correction, it cannot make things worse when the basis is near collinear.
+        slope = (
+            sum(moments[1:], moments[0]) - self.penalty[:, linear] * theta[:, linear]
+        )
+        theta[:, linear] += factor.solve(slope)

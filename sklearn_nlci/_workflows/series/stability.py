@@ -13,7 +13,7 @@ from ..._estimators.validation import RandomState
 from ..._inference.resampling import residual_pool
 from ..._inference.stability import rolling_forecasts, score_test
 from ..._solver.batch import Array
-from ..._solver.parallel import one_blas_thread
+from ..._solver.parallel import numerical_work
 from ..table import Tabular
 from ..wrappers import Unwrapped, seeded_clone, unwrap
 from .windows import check_series
@@ -146,7 +146,7 @@ def stability_test(
             "stability_test needs an estimator that is fitted to these rows."
         )
 
-    with one_blas_thread():
+    with numerical_work():
         positions, path, null = score_test(fit, window, n_draws, rng)
     result = StabilityResult(
         statistic=float(path.max()),
