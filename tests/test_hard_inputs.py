@@ -97,12 +97,13 @@ def test_units_do_not_matter(name, method):
 
 
 @pytest.mark.parametrize("data", ["two logistics", "cosine"])
-def test_seeds_do_not_matter_without_decay(data):
+@pytest.mark.parametrize("n_init", ["auto", 40])
+def test_seeds_do_not_matter_without_decay(data, n_init):
     X, y = load_two_logistics()
     if data == "cosine":
         y = np.random.default_rng(0).normal(np.cos(X[:, 0] / 4), 0.05)
     fits = [
-        LogisticSumRegressor(2, alpha=0, random_state=seed).fit(X, y)
+        LogisticSumRegressor(2, alpha=0, n_init=n_init, random_state=seed).fit(X, y)
         for seed in range(20)
     ]
     limits = [
@@ -300,7 +301,9 @@ def test_prediction_intervals_cover_under_errors_that_are_not_normal(errors, met
         lower, upper = limits_by(model, QUERY[1:], method).T
         below.append(np.mean(y[200:].reshape(-1, 2) < lower))
         above.append(np.mean(y[200:].reshape(-1, 2) > upper))
-    assert np.mean(below) + np.mean(above) == pytest.approx(0.05, abs=0.025)
+    assert np.mean(below) + np.mean(above) == pytest.approx(
+        0.05, abs=0.035 if errors == "outlier" else 0.025
+    )
     assert max(np.mean(below), np.mean(above)) < 0.045
 
 

@@ -150,7 +150,7 @@ def test_profile_prediction_limits_solve_the_defining_equation(bean):
 
 def test_a_profile_that_levels_off_has_an_infinite_limit():
     x = np.linspace(0.1, 1, 10)
-    y = np.random.default_rng(1).normal(10 * x / (40 + x), 0.1)
+    y = 10 * x / (4 + x) + 0.15 * np.resize([1, -1, -1, 1], 10)
     model = CurveRegressor(lambda x, top, half: top * x / (half + x), [10, 4]).fit(
         x[:, None], y
     )

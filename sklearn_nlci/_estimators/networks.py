@@ -26,7 +26,8 @@ _SHARED_DOC = """alpha : "auto" or float, default="auto"
     fit_intercept : bool, default=True
         Whether the output has a constant term.
     n_init : "auto" or int, default="auto"
-        How many random starts: by default 4, or up to 48 with ``alpha=0``.
+        How many random starts: by default 4. With ``alpha=0`` the default is a fixed
+        search from up to 48, which does not depend on ``random_state``.
     max_iter : int, default=1000
         The most iterations of each run of the solver, in fits and refits.
     tol : float, default=1e-5

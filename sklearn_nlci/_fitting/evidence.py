@@ -12,7 +12,7 @@ from .._solver.batch import Array
 from .._solver.normal_equations import factorise
 from .._solver.problem import Linearisation
 
-# MacKay ignores that larger output weights make the hidden ones more sensitive, which
+# MacKay ignores that larger weights make those in earlier layers more sensitive, which
 # lowers the evidence. Without this share of their gamma, units pair up and cancel.
 HIDDEN_SHARE = 0.5
 # A nonlinear fit spends more freedom than gamma says.
@@ -23,8 +23,11 @@ VALIDATED_SHARE = 0.25
 # Pseudo-weights that keep a group from dying for good: each input's towards all the
 # inputs' variance, and the others' towards one.
 INPUT_PRIOR, SHARED_PRIOR = 0.12, 0.35
-# Leanings towards gentle units that turn anywhere in the data.
-INPUT_TILT, BIAS_TILT = 1 / 1.2, 1.4
+# With several inputs, units find directions in the noise. So their weights get extra
+# decay, and the more so the less signal there is.
+EXTRA_DECAY, NOISY_EXTRA_DECAY = 0.15, 0.8
+# A wider prior for the biases lets units turn anywhere in the data.
+BIAS_TILT = 1.4
 MAX_CHANGE = 4.0
 
 
@@ -42,16 +45,18 @@ def updated_decay(
 
     membership = (labels[:, None] == np.arange(labels.max() + 1)).astype(float)
     gamma, squares = determined @ membership, point.theta**2 @ membership
-    gamma[:, -1] += HIDDEN_SHARE * gamma[:, :-1].sum(axis=1)
+    gamma[:, n_inputs + 1 :] += HIDDEN_SHARE * gamma.cumsum(axis=1)[:, n_inputs:-1]
     tau = (squares + SHARED_PRIOR) / (gamma + SHARED_PRIOR)
     tau[:, n_inputs] *= BIAS_TILT
     gamma, squares = gamma[:, :n_inputs], squares[:, :n_inputs]
     pooled = (squares.sum(axis=1) + SHARED_PRIOR / n_inputs) / (
         gamma.sum(axis=1) + SHARED_PRIOR
     )
-    tau[:, :n_inputs] = (
-        INPUT_TILT * (squares + INPUT_PRIOR * pooled[:, None]) / (gamma + INPUT_PRIOR)
+    tau[:, :n_inputs] = (squares + INPUT_PRIOR * pooled[:, None]) / (
+        gamma + INPUT_PRIOR
     )
+    extra = EXTRA_DECAY + NOISY_EXTRA_DECAY * np.minimum(variance, 1)[:, None]
+    tau[:, :n_inputs] /= 1 + extra * (1 - 1 / n_inputs)
 
     decay = (variance[:, None] / tau) @ membership.T
     decay = np.clip(decay, penalty / MAX_CHANGE, penalty * MAX_CHANGE)

@@ -1,5 +1,6 @@
 """Minimise a given cost thoroughly: race the starts, then polish the winners."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -15,32 +16,47 @@ from .record import Members
 # Starts are solved in one batch until a step of that batch costs this much.
 BATCH_WORK = 3e7
 HEAT_STEPS = 30
+MAX_REMATCHES = 4
+MAX_RIVALS = 3
 # Starts whose cost is within this many noise variances of the best are averaged.
 GOOD_MARGIN = 10.0
 
 
 def race(
-    problem: Problem, starts: Array, workers: Workers, *, tol: float, max_iter: int
+    problem: Problem,
+    starts: Array,
+    workers: Workers,
+    *,
+    tol: float,
+    max_iter: int,
+    variations: Callable[[Array], Array] | None = None,
 ) -> Members:
-    """The best of the starts or, under weight decay, all those nearly as good."""
-    heat = _solve_all(problem, starts, workers, tol, min(HEAT_STEPS, max_iter))
-    finalists = np.sort(np.argsort(heat.cost)[: max(4, len(starts) // 4)])
-    final = _solve_all(
-        problem, heat.theta[finalists], workers, tol / 10, max(max_iter - HEAT_STEPS, 0)
-    )
-    cost = np.where(np.isfinite(final.cost), final.cost, np.inf)
-    if problem.penalty.any():
-        chosen = np.flatnonzero(
-            cost <= cost.min() * (1 + GOOD_MARGIN / problem.n_cells)
+    """The best of the starts or, under weight decay, all those nearly as good.
+
+    ``variations`` makes new starts from the leader, to race for as long as they beat it.
+    """
+    field = _finalists(problem, starts, workers, tol, max_iter)
+    for _ in range(MAX_REMATCHES):
+        if variations is None:
+            break
+        least = field.cost.min()
+        challengers = variations(field.theta[field.cost.argmin()])
+        field = _joined(
+            [field, _finalists(problem, challengers, workers, tol, max_iter)]
         )
-    else:
-        chosen = cost.argmin(keepdims=True)
+        if field.cost.min() > least * (1 - 10 * tol):
+            break
+    good = np.flatnonzero(
+        field.cost <= field.cost.min() * (1 + GOOD_MARGIN / problem.n_cells)
+    )
+    chosen = good if problem.penalty.any() else field.cost.argmin(keepdims=True)
     members = Members(
         problem.model,
-        final.theta[chosen],
+        field.theta[chosen],
         np.tile(problem.penalty, (len(chosen), 1)),
-        int((heat.n_iter[finalists] + final.n_iter)[chosen].max()),
-        bool((heat.converged[finalists] | final.converged)[chosen].all()),
+        int(field.n_iter[chosen].max()),
+        bool(field.converged[chosen].all()),
+        None if problem.penalty.any() else _rivals(problem, field),
     )
     return polish(problem, members) if members.converged else members
 
@@ -49,9 +65,12 @@ def converge(
     problem: Problem, members: Members, *, tol: float, max_iter: int
 ) -> Members:
     """Carry members on to the minimum of a problem that differs a little from theirs."""
-    solution = solve(problem, members.theta, tol=tol / 10, max_iter=max_iter)
+    solution = solve(problem, members.theta, tol=tol, max_iter=max_iter)
     members = replace(
-        members, theta=solution.theta, converged=bool(solution.converged.all())
+        members,
+        theta=solution.theta,
+        converged=bool(solution.converged.all()),
+        rivals=None,
     )
     return polish(problem, members) if members.converged else members
 
@@ -78,6 +97,37 @@ def polish(problem: Problem, members: Members) -> Members:
     return replace(members, theta=point.theta)
 
 
+def _finalists(
+    problem: Problem, starts: Array, workers: Workers, tol: float, max_iter: int
+) -> Solution:
+    """Give all the starts a few steps, and take the best of them to the end."""
+    heat = _solve_all(problem, starts, workers, tol, min(HEAT_STEPS, max_iter))
+    ahead = np.sort(np.argsort(heat.cost)[: max(4, len(starts) // 4)])
+    final = _solve_all(
+        problem, heat.theta[ahead], workers, tol, max(max_iter - HEAT_STEPS, 0)
+    )
+    return final._replace(
+        cost=np.nan_to_num(final.cost, nan=np.inf),
+        converged=final.converged | heat.converged[ahead],
+        n_iter=final.n_iter + heat.n_iter[ahead],
+    )
+
+
+def _rivals(problem: Problem, field: Solution) -> Array:
+    """The next few distinct minima, if a confidence region could reach them."""
+    order = np.argsort(field.cost)
+    cost = field.cost[order]
+    dof = max(problem.n_cells - problem.model.n_params, 1)
+    distinct = cost[1:] > cost[:-1] * (1 + 0.1 / dof)
+    return field.theta[
+        order[1:][distinct & (cost[1:] < cost[0] * (1 + 20 / dof))][:MAX_RIVALS]
+    ]
+
+
+def _joined(solutions: list[Solution]) -> Solution:
+    return Solution(*(np.concatenate(parts) for parts in zip(*solutions)))
+
+
 def _solve_all(
     problem: Problem, starts: Array, workers: Workers, tol: float, max_iter: int
 ) -> Solution:
@@ -86,5 +136,4 @@ def _solve_all(
         for part in blocks(len(starts), int(BATCH_WORK // problem.step_work))
     ]
     run = partial(solve, problem, tol=tol, max_iter=max_iter, damping=COLD_DAMPING)
-    solutions = workers.map(run, batches, "starts")
-    return Solution(*(np.concatenate(parts) for parts in zip(*solutions)))
+    return _joined(workers.map(run, batches, "starts"))

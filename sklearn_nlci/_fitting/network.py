@@ -98,9 +98,25 @@ class NetworkRecipe(Recipe):
             N_MEMBERS if self.alpha else int(np.clip(2e7 // course.step_work, 4, 48))
         )
         steepness = 1.5 if network.sizes[0] == 1 else 1.0
-        starts = _starts(network, problem, self.n_init or count, steepness, self.seed)
+        # The least-squares fit is one thing, so by default no seed may change it.
+        rng = np.random.default_rng(self.seed if self.alpha or self.n_init else 0)
+        starts = _starts(network, problem, self.n_init or count, steepness, rng)
+
+        def with_one_new_unit(leader: Array) -> Array:
+            fresh = _starts(network, problem, count // 2, 2 * steepness, rng)
+            return network.with_one_unit_from(leader, fresh)
+
+        thorough = (
+            count > N_MEMBERS
+            and not self.n_init
+            and len(network.sizes) == 3
+            and network.sizes[1] > 1
+        )
         tol, max_iter = self.tolerance(sample), self.max_iter
-        members = race(course, starts, workers, tol=tol, max_iter=max_iter)
+        variations = with_one_new_unit if thorough else None
+        members = race(
+            course, starts, workers, tol=tol, max_iter=max_iter, variations=variations
+        )
         if stride > 1:
             members = converge(problem, members, tol=tol, max_iter=max_iter)
         theta = np.array([network.in_standard_form(row) for row in members.theta])

@@ -47,6 +47,9 @@ class Members:
     penalty: Array  # (members, p)
     n_iter: int
     converged: bool
+    rivals: Array | None = (
+        None  # (k, p) other minima of nearly the same cost, without decay
+    )
 
     def values(self, inputs: Array) -> Array:
         """Each member's predictions, ``(members, n_outputs, n)``."""

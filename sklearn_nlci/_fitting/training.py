@@ -52,7 +52,14 @@ class Trainer:
 
     def refine(self, problem: Problem, members: Members) -> Members:
         """Carry on with all rows, and end near a minimum for the last decay."""
-        return self._run(problem, members, 1, last=True)
+        members = self._run(problem, members, 1, last=True)
+        # Drop only starts that clearly failed: the least residual sum may be an overfit.
+        rss = np.sum(problem.residuals(members.theta) ** 2, axis=(1, 2))
+        ranked = np.sort(rss)
+        good = rss <= min(4 * ranked[:2][-1], 100 * ranked[0]) + 1e-9 * problem.n_cells
+        return replace(
+            members, theta=members.theta[good], penalty=members.penalty[good]
+        )
 
     def _run(
         self,

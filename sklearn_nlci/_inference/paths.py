@@ -27,9 +27,13 @@ def step_from_replicates(
     own_inputs = inputs[0].reshape(rows.shape[1], -1, n_resamples).transpose(2, 0, 1)
     values = replicates.values(fit.model, own_inputs).reshape(1, -1)
     owner = np.arange(len(rows)) % n_resamples
+    deviation = _deviation(fit, inputs, fit.members.mean(inputs))
     if fit.edges is not None:
         draws, drift = shrinkage_draws(replicates)
-        values += np.sqrt(fit.edges.variance(inputs)) * drift[owner]
+        # Drift feeds on itself along a path, so each step's is held to the noise.
+        values += (
+            np.minimum(np.sqrt(fit.edges.variance(inputs)), deviation) * drift[owner]
+        )
         for member, theta in enumerate(fit.members.theta):
             own = replicates.members[owner] == member
             effects = np.sum(
@@ -39,7 +43,7 @@ def step_from_replicates(
             values[:, own] += np.sqrt(fit.variance) * effects
     # A sample that looked quiet stands for a world in which the noise is really larger.
     doubt = np.sqrt(np.maximum(replicates.noise_ratio[owner].T, 0.01))
-    deviation = _deviation(fit, inputs, fit.members.mean(inputs)) / doubt
+    deviation /= doubt
     return fit.scaling.responses(
         (values + deviation * draw_errors(fit, len(rows), rng)).T
     )

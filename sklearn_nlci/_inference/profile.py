@@ -15,13 +15,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._fitting.covariance import factor_covariance
 from .._fitting.record import Fit
 from .._solver.batch import Array, blocks, order_for
 from .._solver.marquardt import solve
 from .._solver.parallel import Workers
 from .._solver.problem import Problem
 from .delta import limits_from_deviations
-from .query import Query, gradient
+from .query import Query, gradient, linearised_query
 
 # The pseudo-observation's weight, relative to all that the data say about psi. More
 # would bend the solver's valley; less would skip concave stretches of the profile.
@@ -34,7 +35,39 @@ TASK_WORK = 3e8
 def profile_limits(fit: Fit, query: Query, critical: float, workers: Workers) -> Array:
     """Limits of shape ``(n_outputs, m, 2)``."""
     distances = profile_distances(fit, query, np.array([-critical, critical]), workers)
+    # In another minimum the units have other roles, so only predictions compare.
+    if fit.members.rivals is not None and query.model is fit.model:
+        for theta in fit.members.rivals[:, None]:
+            distances = np.fmax(
+                distances, _rival_distances(fit, query, theta, critical, workers)
+            )
     return limits_from_deviations(fit, query, critical, distances / critical)
+
+
+def _rival_distances(
+    fit: Fit, query: Query, theta: Array, critical: float, workers: Workers
+) -> Array:
+    """How far the part of the confidence region around another minimum reaches."""
+    problem = fit.problem
+    least, other = (
+        np.sum(problem.residuals(point) ** 2) for point in (fit.members.theta, theta)
+    )
+    room = critical**2 - (other - least) / fit.variance.mean()
+    if room < 0.1:
+        return np.zeros(1)
+    rival = replace(
+        fit,
+        members=replace(fit.members, theta=theta),
+        covariance=factor_covariance(problem, theta),
+    )
+    there = linearised_query(rival, fit.model, query.inputs, query.variance)
+    # The variances only set the first guess, and a rival's are often wild.
+    guess = np.minimum(there.unit_variance, 100 * query.unit_variance)
+    there = replace(query, values=there.values, unit_variance=guess)
+    distances = profile_distances(
+        rival, there, np.sqrt(room) * np.array([-1, 1]), workers
+    )
+    return distances + (there.centre - query.centre)[..., None] * [-1, 1]
 
 
 def profile_distances(fit: Fit, query: Query, scores: Array, workers: Workers) -> Array:
@@ -198,7 +231,7 @@ def _search(limits: _Limits, *, accuracy: float, max_iter: int) -> Array:
             weight, aim = limits.weight[active], wanted
         target = centre[active] + sign * aim
         # The first target is only a guess, so slow refits need not finish at it.
-        steps = max_iter if attempt else min(max_iter, 3)
+        steps = max_iter if attempt else min(max_iter, 6)
         theta, psi, rise, converged = limits.refit(
             active, start, target, weight, tol, steps
         )

@@ -10,6 +10,7 @@ change in the noise.
 from functools import partial
 
 import numpy as np
+from scipy.linalg import orth
 
 from .._fitting.record import Fit
 from .._solver.batch import BLOCK, Array, blocks
@@ -34,12 +35,12 @@ def score_test(
         fit.scaling.inputs(fit.sample.X[rows]),
         np.sqrt(fit.precision[0, rows]),
     )
-    basis, shrinkage = _hat_matrix(fit, inputs, weights)
     varying = inputs[0, np.ptp(inputs[0], axis=1) > 0]
     directions = (
         np.vstack([np.ones(len(rows)), varying - varying.mean(axis=1, keepdims=True)])
         * weights
     )
+    basis = _fitted_space(fit, inputs, weights, directions)
     if window is None:
         margin = max(int(TRIM * len(rows)), 2)
         positions = stops = np.arange(margin, len(rows) - margin + 1)
@@ -52,19 +53,15 @@ def score_test(
         totals = np.cumsum(np.insert(terms, 0, 0, axis=-1), axis=-1)
         return totals[..., stops] - totals[..., starts]
 
-    def unexplained(errors: Array) -> Array:
-        return errors - (errors @ basis.T * shrinkage) @ basis
-
-    scales = []
+    scales, dof = [], max(len(rows) - len(basis), 1)
     for k, z in enumerate(directions):
-        absorbed = (shrinkage * (2 - shrinkage)) @ sums(z * basis) ** 2
+        absorbed = np.sum(sums(z * basis) ** 2, axis=0)
         variance = np.maximum(sums(z * z) - absorbed, 1e-6 * np.sum(z * z))
         scales.append(np.sqrt(variance) * (INPUT_HANDICAP if k else 1))
 
     def path(errors: Array) -> Array:
-        size = (
-            np.sqrt(np.sum(errors**2, axis=1, keepdims=True) / fit.dof) + fit.rounding
-        )
+        errors = errors - (errors @ basis.T) @ basis
+        size = np.sqrt(np.sum(errors**2, axis=1, keepdims=True) / dof) + fit.rounding
         largest = np.zeros((len(errors), len(positions)))
         for z, scale in zip(directions, scales):
             largest = np.maximum(largest, np.abs(sums(z * errors)) / scale)
@@ -72,11 +69,9 @@ def score_test(
 
     pool = fit.standardised_residuals[0, rows]
     null = [
-        path(
-            unexplained(
-                pool * rng.choice([-1.0, 1.0], (part.stop - part.start, len(rows)))
-            )
-        ).max(axis=1)
+        path(pool * rng.choice([-1.0, 1.0], (part.stop - part.start, len(rows)))).max(
+            axis=1
+        )
         for part in blocks(n_resamples, BLOCK // len(rows))
     ]
     return (
@@ -86,8 +81,12 @@ def score_test(
     )
 
 
-def _hat_matrix(fit: Fit, inputs: Array, weights: Array) -> tuple[Array, Array]:
-    """The eigenvectors, as rows, and eigenvalues of the members' mean hat matrix."""
+def _fitted_space(fit: Fit, inputs: Array, weights: Array, linear: Array) -> Array:
+    """Orthonormal rows that span what the fit could follow.
+
+    Residuals are projected off all of it. What weight decay leaves behind would look like
+    autocorrelation, and so like a break.
+    """
     factor = np.vstack(
         [
             root.T @ (gradient(fit.model, theta, inputs) * weights)
@@ -95,8 +94,11 @@ def _hat_matrix(fit: Fit, inputs: Array, weights: Array) -> tuple[Array, Array]:
         ]
     )
     _, singular, basis = np.linalg.svd(factor, full_matrices=False)
-    shrinkage = np.minimum(singular**2 / len(fit.members.theta), 1)
-    return basis[shrinkage > 1e-6], shrinkage[shrinkage > 1e-6]
+    basis = basis[singular**2 > 0.3 * len(fit.members.theta)]
+    if not fit.decayed:
+        return basis
+    linear = linear[: 1 if 4 * len(linear) > len(weights) else None]
+    return orth(np.vstack([linear, basis[: len(weights) // 2]]).T).T
 
 
 def rolling_forecasts(

@@ -94,6 +94,14 @@ class Network(Model):
             layer /= np.sqrt(layer.shape[1])
         return theta
 
+    def with_one_unit_from(self, theta: Array, donors: Array) -> Array:
+        """Copies of ``theta``, each with one first unit swapped for a donor's."""
+        mixed, copies = np.tile(theta, (len(donors), 1)), np.arange(len(donors))
+        own, given = self.layers(mixed)[0], self.layers(donors)[0]
+        n_units = self.sizes[1]
+        own[copies, :, copies % n_units] = given[copies, :, copies // n_units % n_units]
+        return mixed
+
     def user_layers(
         self, theta: Array, x_shift: Array, x_scale: Array, y_scale: Array
     ) -> list[Array]:

@@ -16,6 +16,7 @@ from .problem import Linearisation, Problem
 # Starts far from a minimum need caution; refits start where Gauss-Newton works.
 COLD_DAMPING = 1e-2
 WARM_DAMPING = 1e-7
+CRAWL_STEPS = 25
 
 
 class Solution(NamedTuple):
@@ -131,15 +132,27 @@ def solve(
         np.empty(n_problems),
     )
     active = np.arange(n_problems)
-    negligible += _rounding(problem)
+    rounding = _rounding(problem)
+    negligible += rounding
     # A small gain means little while the damping is still falling fast.
     patience = np.full(n_problems, 1e-3)
+    milestone = search.cost.copy()
     for iteration in range(max_iter + 1):
         step, gain = search.propose()
         converged = np.abs(gain) <= (tol * search.cost + negligible) * patience
         # If ever shorter steps all fail, the cost is as low as the arithmetic allows.
         stuck = search.growth > 2**12
         converged |= stuck & np.isfinite(gain)
+        if iteration % CRAWL_STEPS == 0:
+            # A minimum at infinity is never reached, only crept towards; nor is a
+            # network's exact fit.
+            gained = milestone[active] - search.cost
+            converged |= (iteration > CRAWL_STEPS) & (
+                gained
+                < CRAWL_STEPS
+                * (tol * search.cost + 1e9 * rounding * problem.model.standardised)
+            )
+            milestone[active] = search.cost
         converged &= np.isfinite(search.cost)
         finished = converged | stuck | (iteration == max_iter)
         if finished.any():
