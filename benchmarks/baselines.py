@@ -29,6 +29,42 @@ class LogisticSum:
         return np.concatenate([hidden, self.design[:1], units])
 
 
+class DecayedTanhSum:
+    """The same model with weight decay, in the package's internal coordinates."""
+
+    def __init__(self, X, n_units, alpha):
+        self.design = np.vstack([np.ones(len(X)), X.T])
+        self.split = n_units * len(self.design)
+        self.decay = np.sqrt(alpha) * (
+            np.arange(self.split + 1 + n_units) != self.split
+        )
+
+    def units(self, theta):
+        return np.tanh(
+            theta[: self.split].reshape(len(self.design), -1).T @ self.design
+        )
+
+    def residuals(self, theta, y):
+        values = theta[self.split] + theta[self.split + 1 :] @ self.units(theta)
+        return np.concatenate([values - y, self.decay * theta])
+
+    def jacobian(self, theta, y):
+        units = self.units(theta)
+        slopes = (1 - units**2) * theta[self.split + 1 :, None]
+        hidden = (self.design[:, None] * slopes).reshape(self.split, -1)
+        return np.hstack(
+            [np.vstack([hidden, self.design[:1], units]), np.diag(self.decay)]
+        )
+
+    def cost(self, theta, y):
+        return np.sum(self.residuals(theta, y) ** 2)
+
+    def refit(self, start, y):
+        return leastsq(
+            self.residuals, start, (y,), self.jacobian, col_deriv=True, maxfev=1000
+        )[0]
+
+
 def leastsq_refits(X, samples, start, n_units):
     """The baseline: MINPACK in a loop, warm-started, with an analytic Jacobian."""
     model = LogisticSum(X, n_units)

@@ -220,23 +220,30 @@ def own_curves(args):
 def concrete(args):
     if not args.concrete:
         return
-    X, y = (
-        StandardScaler().fit_transform(part.reshape(len(part), -1))
-        for part in read_csv(args.concrete)
-    )
-    model = LogisticSumRegressor(10, alpha=0, random_state=0).fit(X, y[:, 0])
-    result, seconds = timed(lambda: model.bootstrap(200))
+    # Without decay this network has no finite minimum, and MINPACK runs to its limit.
+    X, y = read_csv(args.concrete)
+    X, y, alpha = StandardScaler().fit_transform(X), (y - y.mean()) / y.std(), 0.05
+    model = LogisticSumRegressor(
+        10, alpha=alpha, noise="constant", n_init=1, random_state=0
+    ).fit(X, y)
+    result, seconds = timed(lambda: model.bootstrap(400))
     X, samples = samples_of(result)
-    refits, peer = timed(
-        lambda: baselines.leastsq_refits(X, samples[:20], model.params_, 10)
+    peer = baselines.DecayedTanhSum(X, 10, alpha)
+    start, ours = model._fit.members.theta[0], result._replicates.theta
+    theirs, peer_seconds = timed(
+        lambda: [peer.refit(start, sample) for sample in samples[:30]]
     )
-    values = np.array([*map(baselines.LogisticSum(X, 10).values, refits)])
+    ratios = [
+        peer.cost(a, sample) / peer.cost(b, sample)
+        for a, b, sample in zip(ours, theirs, samples)
+    ]
+    check = f"median cost ratio {np.median(ratios):.5f}"
     yield row(
         "one refit, 10 units, concrete",
-        seconds / 200,
+        seconds / 400,
         "leastsq",
-        peer / 20,
-        share_as_good(result, X, samples, values),
+        peer_seconds / 30,
+        check,
     )
 
 

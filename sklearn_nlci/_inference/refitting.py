@@ -14,6 +14,8 @@ from .._solver.problem import Problem
 SINGLE_PRECISION_STEPS = 8
 # A refit is tried from elsewhere if that looks within this many s^2 of doing better.
 RIVAL_MARGIN = 0.25
+# A valley is straight if its ends are within this many s of the linearisation.
+STRAIGHT = 10
 
 
 def refit_all(fit: Fit, problem: Problem, start: Array) -> tuple[Array, Array, Array]:
@@ -22,7 +24,9 @@ def refit_all(fit: Fit, problem: Problem, start: Array) -> tuple[Array, Array, A
     tol = fit.recipe.tolerance(fit.sample)
     # A sample with few distinct rows can be fitted exactly, and its cost sets no scale.
     negligible = 0.1 * tol * fit.variance.min() * fit.dof
-    run = partial(solve, tol=tol, max_iter=max_iter, negligible=negligible)
+    run = partial(
+        solve, tol=tol, max_iter=max_iter, negligible=negligible, thrifty=True
+    )
     if fit.coarse:
         steps = min(SINGLE_PRECISION_STEPS * (10 if fit.decayed else 1), max_iter)
         theta, cost, converged, *_ = run(
@@ -51,12 +55,11 @@ def seek_better_minima(
     if len(theta) < 100 or fit.covariance.blind.size or len(scale) == 1:
         return
     valley = fit.covariance.root[0, :, -1] * scale**2
-    ends = theta[
-        np.argsort(theta @ valley)[[len(theta) // 100, -1 - len(theta) // 100]]
-    ]
+    along = np.argsort(theta @ valley)
+    ends = theta[along[[len(theta) // 100, -1 - len(theta) // 100]]]
     weights = 1.0 if problem.weights is None else problem.weights
     candidates = []
-    for end in ends:
+    for end, ranked in zip(ends, (along, along[::-1])):
         jacobian = np.concatenate(
             [part[0] for _, part in problem.weighted_jacobians(end[None])], axis=2
         )
@@ -66,7 +69,7 @@ def seek_better_minima(
             for point in (end[None], fit.members.theta)
         )
         bend = (there - here).ravel() - (end - fit.members.theta[0]) @ jacobian
-        if not bend @ bend > 4 * fit.variance.mean():
+        if not bend @ bend > STRAIGHT**2 * fit.variance.mean():
             candidates.append(
                 np.empty(0, dtype=int)
             )  # a straight valley has one minimum
@@ -75,9 +78,8 @@ def seek_better_minima(
         errors = (weights * problem.targets - there).reshape(len(theta), -1)
         explained = errors @ across.T
         estimate = dot(errors, errors) - dot(explained, explained)
-        candidates.append(
-            np.flatnonzero(estimate < cost * (1 + RIVAL_MARGIN / fit.dof))
-        )
+        far = ranked[len(theta) // 8 :]
+        candidates.append(far[estimate[far] < cost[far] * (1 + RIVAL_MARGIN / fit.dof)])
     chosen = np.concatenate(candidates)
     if not len(chosen):
         return

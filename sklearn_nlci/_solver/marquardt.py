@@ -55,9 +55,10 @@ class Search:
         step = factorise(point.system, ridge + penalty).solve(slope)
         return step, dot(step, slope + ridge * step)
 
-    def attempt(self, step: Array, gain: Array) -> Array:
+    def attempt(self, step: Array, gain: Array, reuse_system: bool = False) -> Array:
         """Take each step that lowers its cost, and return the ratios to ``gain``."""
-        trial = self.problem.linearise(self.point.theta + step, ceiling=self.cost)
+        system = self.point.system if reuse_system else None
+        trial = self.problem.linearise(self.point.theta + step, self.cost, system)
         cost = self.problem.cost(trial.theta, trial.rss)
         ratio = (self.cost - cost) / gain
         accepted = (cost < self.cost) & np.isfinite(dot(trial.gradient, trial.gradient))
@@ -120,8 +121,13 @@ def solve(
     max_iter: int,
     damping: Array | float = WARM_DAMPING,
     negligible: float = 0.0,
+    thrifty: bool = False,
 ) -> Solution:
-    """Minimise each cost until a step would gain less than ``tol`` of it, plus ``negligible``."""
+    """Minimise each cost until a step would gain less than ``tol`` of it, plus ``negligible``.
+
+    A ``thrifty`` search keeps ``J'J`` over every other step while nearly all steps are
+    short and go as predicted. Its solutions then depend, within ``tol``, on the batch.
+    """
     search = Search(problem, start, damping)
     n_problems = len(search.cost)
     solution = Solution(
@@ -136,7 +142,7 @@ def solve(
     negligible += rounding
     # A small gain means little while the damping is still falling fast.
     patience = np.full(n_problems, 1e-3)
-    milestone = search.cost.copy()
+    milestone, ratio = search.cost.copy(), np.zeros(n_problems)
     for iteration in range(max_iter + 1):
         step, gain = search.propose()
         converged = np.abs(gain) <= (tol * search.cost + negligible) * patience
@@ -163,12 +169,11 @@ def solve(
             if not len(rest):
                 break
             search.keep(rest)
-            active, step, gain = (
-                active[rest],
-                take(step, rest, search.order),
-                gain[rest],
-            )
-        ratio = search.attempt(step, gain)
+            active, step = active[rest], take(step, rest, search.order)
+            gain, ratio = gain[rest], ratio[rest]
+        steady = (gain < 0.03 * search.cost) & (np.abs(ratio - 1) < 0.25)
+        reuse = thrifty and iteration % 2 == 1 and steady.mean() > 0.9
+        ratio = search.attempt(step, gain, bool(reuse))
         # A ratio near 2 means a valley much flatter than the linearisation believes.
         patience = np.clip(2 - ratio, 0.02, 1)
         patience[(ratio > 0.75) & (search.damping > WARM_DAMPING)] *= 0.1

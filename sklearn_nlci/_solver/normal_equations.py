@@ -31,11 +31,13 @@ def factorise(system: Array, ridge: Array) -> Factor:
         return _Dual(system, ridge)
     n_problems, size = max(len(system), len(ridge)), system.shape[1]
     order: Order = "F" if size <= 40 and n_problems >= max(32, size**2 // 4) else "C"
-    matrices = np.empty((n_problems, size, size), order=order)
+    matrices = np.empty(
+        (n_problems, size, size), system.dtype if order == "F" else float, order
+    )
     matrices[...] = system
     pivots = diagonal(matrices)
     pivots *= 1 + JITTER
-    pivots += ridge + 1e-300
+    pivots += ridge + np.finfo(pivots.dtype).tiny
     return _Interleaved(matrices) if order == "F" else _OneByOne(matrices)
 
 
@@ -61,7 +63,7 @@ class _Interleaved:
             column /= np.sqrt(column[:, :1])
 
     def solve(self, vectors: Array) -> Array:
-        lower, solution = self.lower, np.array(vectors, float, order="F")
+        lower, solution = self.lower, np.array(vectors, self.lower.dtype, order="F")
         for j in range(self.size):
             if j:
                 solution[:, j] -= dot(lower[:, j, :j], solution[:, :j])

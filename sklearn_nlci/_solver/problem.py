@@ -97,16 +97,19 @@ class Problem:
                 residuals[part, :, rows] = problem._weigh(errors, rows)
         return residuals
 
-    def linearise(self, theta: Array, ceiling: Array | None = None) -> Linearisation:
+    def linearise(
+        self, theta: Array, ceiling: Array | None = None, system: Array | None = None
+    ) -> Linearisation:
         """Linearise at ``theta``.
 
         With a ``ceiling``, theta is a trial point: its linear parameters are solved for
-        in place, and derivatives may be skipped where the cost is above the ceiling.
+        in place, and derivatives may be skipped where the cost is above the ceiling. Given the
+        ``system`` of a point close by, only the cost and its gradient are computed.
         """
         n_problems, n_params = theta.shape
         parts = self._parts(n_problems)
         if len(parts) == 1:
-            return self._linearise_part(theta, ceiling)
+            return self._linearise_part(theta, ceiling, system)
         order = order_for(n_problems, n_params)
         whole = Linearisation(
             theta,
@@ -116,12 +119,16 @@ class Problem:
                 (n_problems, n_params, min(n_params, self.n_cells)),
                 self.targets.dtype,
                 order,
-            ),
+            )
+            if system is None
+            else system,
         )
         for part in parts:
             limit = None if ceiling is None else ceiling[part]
-            piece = self.select(part)._linearise_part(theta[part], limit)
-            whole.rss[part], whole.gradient[part], whole.system[part] = piece[1:]
+            piece = self.select(part)._linearise_part(theta[part], limit, system)
+            whole.rss[part], whole.gradient[part] = piece.rss, piece.gradient
+            if system is None:
+                whole.system[part] = piece.system
         return whole
 
     def weighted_jacobians(self, theta: Array) -> Iterator[tuple[slice, Array]]:
@@ -154,13 +161,15 @@ class Problem:
             jacobian *= self.weights[:, None, :, rows]
         return jacobian
 
-    def _linearise_part(self, theta: Array, ceiling: Array | None) -> Linearisation:
+    def _linearise_part(
+        self, theta: Array, ceiling: Array | None, system: Array | None
+    ) -> Linearisation:
         n_problems, n_params = max(len(theta), len(self.targets)), theta.shape[1]
         order = order_for(n_problems, n_params)
         # Evaluations are kept between passes unless that would take much memory.
         small = n_params * self.n_cells <= 16 * BLOCK
         kept = list(self._sweep(theta)) if small else None
-        if ceiling is not None and self.model.n_linear:
+        if ceiling is not None and system is None and self.model.n_linear:
             self._solve_linear(theta, kept or self._sweep(theta), order)
 
         errors, rss = [], np.zeros(n_problems)
@@ -173,13 +182,14 @@ class Problem:
                 theta, rss, np.zeros_like(theta), np.zeros(shape, self.targets.dtype)
             )
 
-        gradients, systems = [], []
+        gradients, systems = [], [] if system is None else [system]
         for (rows, evaluation), error in zip(kept or self._sweep(theta), errors):
             jacobian = self._weighted_jacobian(evaluation, rows)
             jacobian = jacobian.reshape(len(theta), n_params, -1)
             gradients.append(apply(jacobian, error, order))
-            system = jacobian if self.n_cells < n_params else gram(jacobian, order)
-            systems = [systems[0] + system if systems else system]
+            if system is None:
+                part = jacobian if self.n_cells < n_params else gram(jacobian, order)
+                systems = [systems[0] + part if systems else part]
         return Linearisation(theta, rss, sum(gradients[1:], gradients[0]), systems[0])
 
     def _solve_linear(
