@@ -35,14 +35,10 @@ class DecayedTanhSum:
     def __init__(self, X, n_units, alpha):
         self.design = np.vstack([np.ones(len(X)), X.T])
         self.split = n_units * len(self.design)
-        self.decay = np.sqrt(alpha) * (
-            np.arange(self.split + 1 + n_units) != self.split
-        )
+        self.decay = np.sqrt(alpha) * (np.arange(self.split + 1 + n_units) != self.split)
 
     def units(self, theta):
-        return np.tanh(
-            theta[: self.split].reshape(len(self.design), -1).T @ self.design
-        )
+        return np.tanh(theta[: self.split].reshape(len(self.design), -1).T @ self.design)
 
     def residuals(self, theta, y):
         values = theta[self.split] + theta[self.split + 1 :] @ self.units(theta)
@@ -52,27 +48,20 @@ class DecayedTanhSum:
         units = self.units(theta)
         slopes = (1 - units**2) * theta[self.split + 1 :, None]
         hidden = (self.design[:, None] * slopes).reshape(self.split, -1)
-        return np.hstack(
-            [np.vstack([hidden, self.design[:1], units]), np.diag(self.decay)]
-        )
+        return np.hstack([np.vstack([hidden, self.design[:1], units]), np.diag(self.decay)])
 
     def cost(self, theta, y):
         return np.sum(self.residuals(theta, y) ** 2)
 
     def refit(self, start, y):
-        return leastsq(
-            self.residuals, start, (y,), self.jacobian, col_deriv=True, maxfev=1000
-        )[0]
+        return leastsq(self.residuals, start, (y,), self.jacobian, col_deriv=True, maxfev=1000)[0]
 
 
 def leastsq_refits(X, samples, start, n_units):
     """The baseline: MINPACK in a loop, warm-started, with an analytic Jacobian."""
     model = LogisticSum(X, n_units)
     return np.array(
-        [
-            leastsq(model.residuals, start, (y,), model.jacobian, col_deriv=True)[0]
-            for y in samples
-        ]
+        [leastsq(model.residuals, start, (y,), model.jacobian, col_deriv=True)[0] for y in samples]
     )
 
 
@@ -115,9 +104,7 @@ def brentq_profile(X, y, start, n_units, X_new):
 
         centre, gradient = joint.values(start)[-1], joint.jacobian(start)[:, -1]
         reach = sign * np.sqrt(rise * gradient @ inverse @ gradient)
-        return brentq(
-            excess, centre + 0.5 * reach, centre + 2 * reach, xtol=1e-4 * abs(reach)
-        )
+        return brentq(excess, centre + 0.5 * reach, centre + 2 * reach, xtol=1e-4 * abs(reach))
 
     return np.array([[limit(row, -1), limit(row, 1)] for row in X_new])
 

@@ -4,12 +4,7 @@ import numpy as np
 from harness import arguments, report
 from joblib import Parallel, delayed
 
-from sklearn_nlci import (
-    CurveRegressor,
-    LogisticSumRegressor,
-    NetworkRegressor,
-    bootstrap_error,
-)
+from sklearn_nlci import CurveRegressor, LogisticSumRegressor, NetworkRegressor, bootstrap_error
 
 
 def growth(x, size, rate):
@@ -43,9 +38,9 @@ def bias_run(name, seed):
     x = np.linspace(0, 1, 25)
     y = np.random.default_rng(seed).normal(mean(x), noise)
     model = estimator.set_params(random_state=seed).fit(x[:, None], y)
-    return np.r_[
-        model.predict([[point]]), model.bootstrap(200).bias_corrected([[point]])
-    ] - mean(point)
+    return np.r_[model.predict([[point]]), model.bootstrap(200).bias_corrected([[point]])] - mean(
+        point
+    )
 
 
 def error_run(name, seed):
@@ -54,19 +49,13 @@ def error_run(name, seed):
     X = rng.uniform(-1, 1, (n_rows + 2000, 4))
     y = rng.normal(np.sin(3 * X[:, 0]) + X[:, 1] * X[:, 2], 0.3)
     model = estimator.set_params(random_state=seed).fit(X[:n_rows], y[:n_rows])
-    found = bootstrap_error(
-        model, X[:n_rows], y[:n_rows], n_resamples=50, random_state=seed
-    )
+    found = bootstrap_error(model, X[:n_rows], y[:n_rows], n_resamples=50, random_state=seed)
     return np.mean((y - model.predict(X))[n_rows:] ** 2), *found.to_dict()["error"]
 
 
 def main():
     args = arguments(__doc__, simulations=1000, seed=0, jobs=-1)
-    parallel, seeds, rows = (
-        Parallel(args.jobs),
-        args.seed + np.arange(args.simulations),
-        [],
-    )
+    parallel, seeds, rows = (Parallel(args.jobs), args.seed + np.arange(args.simulations), [])
     for name in BIASED:
         errors = np.array(parallel(delayed(bias_run)(name, seed) for seed in seeds))
         (before, after), variances = errors.mean(axis=0), errors.var(axis=0)
@@ -83,20 +72,12 @@ def main():
     rows = []
     for name in OVERFITTED:
         runs = np.median(
-            parallel(
-                delayed(error_run)(name, seed) for seed in seeds[: len(seeds) // 25]
-            ),
-            axis=0,
+            parallel(delayed(error_run)(name, seed) for seed in seeds[: len(seeds) // 25]), axis=0
         )
         rows.append(
             {
                 "case": name,
-                **dict(
-                    zip(
-                        ["true", "apparent", "mean bootstrap", "out-of-bag", ".632+"],
-                        runs,
-                    )
-                ),
+                **dict(zip(["true", "apparent", "mean bootstrap", "out-of-bag", ".632+"], runs)),
             }
         )
     report("bootstrap_error", rows, args.save)

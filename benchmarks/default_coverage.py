@@ -42,19 +42,14 @@ def confidence_run(name, seed):
     X, inside, beyond = (rng.random((size, n_inputs)) for size in (n_rows, 16, 16))
     beyond[np.arange(16), np.arange(16) // 2 % n_inputs] = np.tile([-0.25, 1.25], 8)
     model = LogisticSumRegressor(random_state=seed).fit(X, rng.normal(mean(X.T), noise))
-    calls = {
-        "delta": (inside, "delta", {}),
-        "delta, beyond the data": (beyond, "delta", {}),
-    }
+    calls = {"delta": (inside, "delta", {}), "delta, beyond the data": (beyond, "delta", {})}
     if n_inputs == 1:
         calls["profile"] = (inside[:8], "profile", {})
         calls["bootstrap"] = (inside, "bootstrap", {"n_resamples": 199})
     else:
         calls["delta"] = (rng.random((200, n_inputs)), "delta", {})
     return {
-        label: covered(
-            model.predict_interval(rows, method, **options), mean(rows.T)
-        ).mean()
+        label: covered(model.predict_interval(rows, method, **options), mean(rows.T)).mean()
         for label, (rows, method, options) in calls.items()
     }
 
@@ -65,28 +60,19 @@ def prediction_run(errors, n_rows, seed):
     y = sin(4 * X[:, 0]) + X[:, 1] + 0.3 * ERRORS[errors](rng, X[:, 0])
     results = []
     for noise in ("auto", "constant"):
-        model = LogisticSumRegressor(noise=noise, random_state=seed).fit(
-            X[:n_rows], y[:n_rows]
-        )
+        model = LogisticSumRegressor(noise=noise, random_state=seed).fit(X[:n_rows], y[:n_rows])
         limits = model.predict_interval(X[n_rows:], kind="prediction")
-        results += [
-            covered(limits, y[n_rows:]).mean(),
-            interval_score(limits, y[n_rows:]),
-        ]
+        results += [covered(limits, y[n_rows:]).mean(), interval_score(limits, y[n_rows:])]
     return results
 
 
 def main():
-    args = arguments(
-        __doc__, ("confidence", "prediction"), simulations=300, seed=0, jobs=-1
-    )
+    args = arguments(__doc__, ("confidence", "prediction"), simulations=300, seed=0, jobs=-1)
     parallel, rows = Parallel(args.jobs), []
     if "confidence" in args.only:
         for name, (n_inputs, n_rows, *_) in FUNCTIONS.items():
             count = args.simulations // (5 if n_rows > 1000 else 1)
-            runs = parallel(
-                delayed(confidence_run)(name, args.seed + k) for k in range(count)
-            )
+            runs = parallel(delayed(confidence_run)(name, args.seed + k) for k in range(count))
             means = {label: np.mean([run[label] for run in runs]) for label in runs[0]}
             error = np.std([run["delta"] for run in runs]) / np.sqrt(count)
             rows.append(
@@ -105,8 +91,7 @@ def main():
             for n_rows in (50, 200, 1000):
                 seeds = args.seed + np.arange(args.simulations * 50 // max(n_rows, 100))
                 runs = np.mean(
-                    parallel(delayed(prediction_run)(errors, n_rows, k) for k in seeds),
-                    axis=0,
+                    parallel(delayed(prediction_run)(errors, n_rows, k) for k in seeds), axis=0
                 )
                 rows.append(
                     {

@@ -17,13 +17,9 @@ def arguments(description, parts=(), **extra):
         parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     for name, default in extra.items():
         parser.add_argument(
-            f"--{name}",
-            type=Path if default is None else type(default),
-            default=default,
+            f"--{name}", type=Path if default is None else type(default), default=default
         )
-    parser.add_argument(
-        "--save", action="store_true", help="write the tables into the docs"
-    )
+    parser.add_argument("--save", action="store_true", help="write the tables into the docs")
     return parser.parse_args()
 
 
@@ -60,9 +56,7 @@ def geometric_mean(values):
 def report(name, rows, save):
     """Print rows of named cells, and save them as the CSV file that the docs include."""
     headings = list(dict.fromkeys(heading for row in rows for heading in row))
-    cells = [headings] + [
-        [_text(row.get(heading, "")) for heading in headings] for row in rows
-    ]
+    cells = [headings] + [[_text(row.get(heading, "")) for heading in headings] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells)]
     for line in cells:
         print("  ".join(cell.ljust(width) for cell, width in zip(line, widths)))

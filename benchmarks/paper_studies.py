@@ -26,19 +26,13 @@ def regression(network, args):
         + 10 * X[:, 3]
         + 5 * X[:, 4]
     )
-    error = bootstrap_error(
-        network, X[:100], y[:100], n_resamples=args.resamples, random_state=0
-    )
+    error = bootstrap_error(network, X[:100], y[:100], n_resamples=args.resamples, random_state=0)
     result = network.fit(X[:100], y[:100]).bootstrap(args.resamples)
     X, y = X[100:], y[100:]
     yield "error on the 30 test rows", "17.515", np.mean((y - network.predict(X)) ** 2)
     yield "mean bootstrap error", "10.244", error.mean_bootstrap
     yield ".632+ error", "", error.point632_plus
-    yield (
-        "test error after bias correction",
-        "",
-        np.mean((y - result.bias_corrected(X)) ** 2),
-    )
+    yield ("test error after bias correction", "", np.mean((y - result.bias_corrected(X)) ** 2))
     yield "row 10: target", "22.054", y[9]
     yield "row 10: prediction", "25.65", network.predict(X)[9]
     yield "row 10: corrected", "23.015", result.bias_corrected(X)[9]
@@ -47,11 +41,7 @@ def regression(network, args):
         ("percentile", "19.35 to 26.12"),
         ("bootstrap", ""),
     ):
-        yield (
-            f"row 10: {method} interval",
-            printed,
-            pair(result.predict_interval(X, method)[9]),
-        )
+        yield (f"row 10: {method} interval", printed, pair(result.predict_interval(X, method)[9]))
 
 
 def symmetry(network, args):
@@ -71,16 +61,8 @@ def symmetry(network, args):
         loss=lambda y, f: (f > 0.5) != y,
         random_state=0,
     )
-    yield (
-        "out-of-bag error, asymmetric codes",
-        "",
-        error.out_of_bag_by_row[y == 0].mean(),
-    )
-    yield (
-        "out-of-bag error, symmetric codes",
-        "",
-        error.out_of_bag_by_row[y == 1].mean(),
-    )
+    yield ("out-of-bag error, asymmetric codes", "", error.out_of_bag_by_row[y == 0].mean())
+    yield ("out-of-bag error, symmetric codes", "", error.out_of_bag_by_row[y == 1].mean())
 
 
 def returns(network, args):
@@ -88,23 +70,13 @@ def returns(network, args):
     series = read_csv(args.returns)[1]
     X, Y = make_windows(series, 40, horizon=40)
     result = network.fit(X, Y).bootstrap(args.resamples)
-    limits = result.predict_interval(X[2:3], "percentile", confidence_level=0.9)[
-        0, 4::5
-    ]
+    limits = result.predict_interval(X[2:3], "percentile", confidence_level=0.9)[0, 4::5]
     yield "largest training error", "0.012", np.abs(Y - network.predict(X)).max()
     yield "mean width of eight 90% intervals", "0.160", np.diff(limits).mean()
-    yield (
-        "of the eight, those holding the target",
-        "",
-        str(covered(limits, Y[2, 4::5]).sum()),
-    )
+    yield ("of the eight, those holding the target", "", str(covered(limits, Y[2, 4::5]).sum()))
     X, y = make_windows(series, 5)
     errors = y[-24:] - network.fit(X[:-24], y[:-24]).predict(X[-24:])
-    yield (
-        "RMS error on the last 24 months, one step ahead",
-        "",
-        np.sqrt(np.mean(errors**2)),
-    )
+    yield ("RMS error on the last 24 months, one step ahead", "", np.sqrt(np.mean(errors**2)))
     yield (
         "the same, predicting the earlier mean",
         "",
@@ -115,9 +87,7 @@ def returns(network, args):
 def output(network, args):
     """Section 3: did the model of annual growth change?"""
     X, y = make_windows(np.diff(np.log(read_csv(args.output)[1])), 1)
-    result = stability_test(
-        network, X, y, window=24, n_resamples=args.resamples, random_state=0
-    )
+    result = stability_test(network, X, y, window=24, n_resamples=args.resamples, random_state=0)
     yield "largest rolling error", "", result.rolling_statistic
     yield "its bootstrap interval", "0.04 to 0.08", pair(result.rolling_interval)
     yield "p-value, windows of 24", "", result.pvalue
@@ -125,20 +95,15 @@ def output(network, args):
 
 
 def main():
-    studies = {
-        study.__name__: study for study in (regression, symmetry, returns, output)
-    }
-    args = arguments(
-        __doc__, tuple(studies), returns=None, output=None, resamples=1000, jobs=-1
-    )
+    studies = {study.__name__: study for study in (regression, symmetry, returns, output)}
+    args = arguments(__doc__, tuple(studies), returns=None, output=None, resamples=1000, jobs=-1)
     for name in args.only:
         if not getattr(args, name, True):
             print(f"Skipping the {name} study: give its series with --{name}.\n")
             continue
         network = NetworkRegressor((10, 10, 10), n_jobs=args.jobs, random_state=0)
         rows = [
-            dict(zip(("result", "printed", "here"), row))
-            for row in studies[name](network, args)
+            dict(zip(("result", "printed", "here"), row)) for row in studies[name](network, args)
         ]
         report(f"paper_{name}", rows, args.save)
 

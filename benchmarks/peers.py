@@ -22,9 +22,7 @@ def standardised(peer):
     def run(X, y, X_new):
         scaler = StandardScaler().fit(X)
         with warnings.catch_warnings(action="ignore"):
-            limits = peer(
-                scaler.transform(X), (y - y.mean()) / y.std(), scaler.transform(X_new)
-            )
+            limits = peer(scaler.transform(X), (y - y.mean()) / y.std(), scaler.transform(X_new))
         return y.mean() + y.std() * limits
 
     return run
@@ -38,9 +36,7 @@ def cv_plus(estimator, X, y, X_new):
 
 @standardised
 def mapie_mlp(X, y, X_new):
-    return cv_plus(
-        MLPRegressor(hidden_layer_sizes=50, solver="lbfgs", random_state=0), X, y, X_new
-    )
+    return cv_plus(MLPRegressor(hidden_layer_sizes=50, solver="lbfgs", random_state=0), X, y, X_new)
 
 
 @standardised

@@ -27,13 +27,9 @@ def random_problem(rng):
     if d > 1:
         U[:, -1] = pick(U[:, -1], U[:, -1], U[:, 0], 1.0)
     outputs = 1 if family == "curve" else pick(1, 1, 1, 2)
-    mean = pick(np.sin, np.tanh, np.abs, np.sign, np.square, np.zeros_like)(
-        U[:n, :1] - 0.3
-    )
+    mean = pick(np.sin, np.tanh, np.abs, np.sign, np.square, np.zeros_like)(U[:n, :1] - 0.3)
     noise = pick(0, 1e-3, 0.1, 0.1, 1)
-    Y = mean + noise * pick(
-        rng.normal(size=(n, outputs)), rng.standard_t(2, (n, outputs))
-    )
+    Y = mean + noise * pick(rng.normal(size=(n, outputs)), rng.standard_t(2, (n, outputs)))
     Y[0] += pick(0, 0, 0, 50)
     x_scale, y_scale = 10.0 ** rng.integers(-8, 9, 2)
     X, y = x_scale * (U + pick(0, 0, 1e4)), y_scale * (Y.squeeze() + pick(0, 0, 1e4))
@@ -57,15 +53,10 @@ def random_problem(rng):
         )
         model = CurveRegressor(curve, p0, **shared)
     else:
-        shared |= {
-            "alpha": pick("auto", "auto", 0, 0.01),
-            "fit_intercept": pick(True, True, False),
-        }
+        shared |= {"alpha": pick("auto", "auto", 0, 0.01), "fit_intercept": pick(True, True, False)}
         model = LogisticSumRegressor(pick("auto", 1, 2, 3), **shared)
         if family == "network":
-            model = NetworkRegressor(
-                pick((2,), (3, 2)), pick("tanh", "logistic"), **shared
-            )
+            model = NetworkRegressor(pick((2,), (3, 2)), pick("tanh", "logistic"), **shared)
     options = {
         "method": pick(*METHODS),
         "kind": "prediction",
@@ -85,9 +76,7 @@ def random_problem(rng):
 
 
 def outcome(seed):
-    model, data, weights, X_new, options, noisy = random_problem(
-        np.random.default_rng(seed)
-    )
+    model, data, weights, X_new, options, noisy = random_problem(np.random.default_rng(seed))
     start = time.perf_counter()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("error")

@@ -4,15 +4,7 @@ Each file has a header, and its last column is the response. Each job uses one c
 """
 
 import numpy as np
-from harness import (
-    arguments,
-    covered,
-    geometric_mean,
-    interval_score,
-    read_csv,
-    report,
-    timed,
-)
+from harness import arguments, covered, geometric_mean, interval_score, read_csv, report, timed
 from joblib import Parallel, delayed
 from peers import peers_for
 from sklearn.datasets import load_diabetes
@@ -23,11 +15,7 @@ from sklearn_nlci import LogisticSumRegressor, cross_val_interval
 
 
 def ours(X, y, X_new):
-    return (
-        LogisticSumRegressor(random_state=0)
-        .fit(X, y)
-        .predict_interval(X_new, kind="prediction")
-    )
+    return LogisticSumRegressor(random_state=0).fit(X, y).predict_interval(X_new, kind="prediction")
 
 
 def compare(X, y, n_train, seed, tools):
@@ -53,26 +41,20 @@ def averaged(parallel, X, y, n_train, seeds, tools=None):
 
 
 def with_geometric_means(rows, columns):
-    means = {
-        name: geometric_mean([row[name] for row in rows if name in row])
-        for name in columns
-    }
+    means = {name: geometric_mean([row[name] for row in rows if name in row]) for name in columns}
     return [*rows, {"table": "geometric mean", **means}]
 
 
 def full_tables(tables, parallel, args):
     scores, times = [], []
     for name, (X, y) in tables.items():
-        n_train, seeds = (
-            round(0.9 * len(y)),
-            args.seed + np.arange(2 if len(y) > 5000 else 5),
-        )
+        n_train, seeds = (round(0.9 * len(y)), args.seed + np.arange(2 if len(y) > 5000 else 5))
         peers = averaged(parallel, X, y, n_train, seeds)
         score, coverage, seconds = peers.pop("ours")
         if len(y) <= 5000:  # five test sets of a small table say little about coverage
-            coverage = averaged(
-                parallel, X, y, n_train, args.seed + np.arange(30), {"ours": ours}
-            )["ours"][1]
+            coverage = averaged(parallel, X, y, n_train, args.seed + np.arange(30), {"ours": ours})[
+                "ours"
+            ][1]
         scores.append(
             {
                 "table": name,
@@ -83,9 +65,7 @@ def full_tables(tables, parallel, args):
                 **{peer: result[0] for peer, result in peers.items()},
             }
         )
-        ratios = {
-            f"{peer} over ours": result[2] / seconds for peer, result in peers.items()
-        }
+        ratios = {f"{peer} over ours": result[2] / seconds for peer, result in peers.items()}
         times.append({"table": name, "rows": n_train, "seconds": seconds, **ratios})
     report(
         "table_scores",
@@ -109,9 +89,7 @@ def small_tables(tables, parallel, args):
             coverages.append(coverage)
         rows.append({**row, "coverage": np.mean(coverages)})
     report(
-        "small_tables",
-        with_geometric_means(rows, [f"{size} rows" for size in sizes]),
-        args.save,
+        "small_tables", with_geometric_means(rows, [f"{size} rows" for size in sizes]), args.save
     )
 
 
@@ -151,17 +129,10 @@ def varying_noise(args):
 
 def main():
     args = arguments(
-        __doc__,
-        ("full", "small", "varying"),
-        tables=None,
-        varying=None,
-        seed=0,
-        jobs=-1,
+        __doc__, ("full", "small", "varying"), tables=None, varying=None, seed=0, jobs=-1
     )
     if args.tables:
-        tables = {
-            path.stem: read_csv(path) for path in sorted(args.tables.glob("*.csv"))
-        }
+        tables = {path.stem: read_csv(path) for path in sorted(args.tables.glob("*.csv"))}
         if "full" in args.only:
             full_tables(tables, Parallel(args.jobs), args)
         if "small" in args.only:

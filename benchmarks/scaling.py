@@ -31,9 +31,7 @@ print((time.perf_counter() - middle) / (middle - start))
 
 
 def in_new_process(code):
-    return np.array(
-        subprocess.check_output([sys.executable, "-c", code]).split(), dtype=float
-    )
+    return np.array(subprocess.check_output([sys.executable, "-c", code]).split(), dtype=float)
 
 
 def table(n_rows):
@@ -54,16 +52,12 @@ def grid(n_points):
 def growth():
     model = textbook()
     jobs = {
-        "default fit, from 5,000 rows": lambda k: LogisticSumRegressor(
-            random_state=0
-        ).fit(*table(5000 * k)),
+        "default fit, from 5,000 rows": lambda k: LogisticSumRegressor(random_state=0).fit(
+            *table(5000 * k)
+        ),
         "bootstrap, from 500 rows": lambda k: textbook(500 * k).bootstrap(),
-        "delta, from 100,000 points": lambda k: model.predict_interval(
-            grid(100_000 * k)
-        ),
-        "profile, from 2,000 points": lambda k: model.predict_interval(
-            grid(2000 * k), "profile"
-        ),
+        "delta, from 100,000 points": lambda k: model.predict_interval(grid(100_000 * k)),
+        "profile, from 2,000 points": lambda k: model.predict_interval(grid(2000 * k), "profile"),
         "studentised, from 2,000 points": lambda k: model.predict_interval(
             grid(2000 * k), "bootstrap"
         ),
@@ -79,15 +73,13 @@ def growth():
 def second_core():
     X, y = table(30_000)
     jobs = {
-        "1,000,000 resamples": lambda n_jobs: textbook(n_jobs=n_jobs).bootstrap(
-            1_000_000
-        ),
+        "1,000,000 resamples": lambda n_jobs: textbook(n_jobs=n_jobs).bootstrap(1_000_000),
         "default fit, 30,000 rows": lambda n_jobs: LogisticSumRegressor(
             n_jobs=n_jobs, random_state=0
         ).fit(X, y),
-        "tiny fit and bootstrap": lambda n_jobs: textbook(
-            n_jobs=n_jobs
-        ).predict_interval(grid(10), "bootstrap"),
+        "tiny fit and bootstrap": lambda n_jobs: textbook(n_jobs=n_jobs).predict_interval(
+            grid(10), "bootstrap"
+        ),
         "tiny default fit and profile": lambda n_jobs: (
             LogisticSumRegressor(n_jobs=n_jobs, random_state=0)
             .fit(*make_two_logistics(random_state=0))
@@ -95,19 +87,13 @@ def second_core():
         ),
     }
     for name, job in jobs.items():
-        one, two = (
-            timed(lambda j=job, k=k: j(k), 15 if "tiny" in name else 3)[1]
-            for k in (1, 2)
-        )
+        one, two = (timed(lambda j=job, k=k: j(k), 15 if "tiny" in name else 3)[1] for k in (1, 2))
         yield f"speed-up from n_jobs=2: {name}", one / two
 
 
 def resources():
     seconds, megabytes = in_new_process(MILLION_ROWS)
-    yield (
-        "a million rows of 8 features, 20 units, fit and delta intervals: seconds",
-        seconds,
-    )
+    yield ("a million rows of 8 features, 20 units, fit and delta intervals: seconds", seconds)
     yield "the same: peak memory of the process, MB", megabytes
     share = np.median([in_new_process(IMPORT) for _ in range(7)])
     yield "import time, as a share of that of sklearn.neural_network", share
@@ -117,9 +103,7 @@ def main():
     parts = {part.__name__: part for part in (resources, growth, second_core)}
     args = arguments(__doc__, tuple(parts))
     rows = [
-        {"measure": label, "value": value}
-        for name in args.only
-        for label, value in parts[name]()
+        {"measure": label, "value": value} for name in args.only for label, value in parts[name]()
     ]
     report("scaling", rows, args.save)
 

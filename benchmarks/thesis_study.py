@@ -50,13 +50,7 @@ def examples():
     yield "bean_root", model.fit(X, y), X, np.arange(1.5, 14, 2), {}
     model = LogisticSumRegressor(2, alpha=0, random_state=0)
     truth = {"truth": two_logistics, "noise_std": 0.01}
-    yield (
-        "two_logistics",
-        model,
-        load_two_logistics()[0],
-        np.arange(-10, 11, 2.5),
-        truth,
-    )
+    yield ("two_logistics", model, load_two_logistics()[0], np.arange(-10, 11, 2.5), truth)
 
 
 def tables(name, model, X, points, options, args):
@@ -99,21 +93,12 @@ def tables(name, model, X, points, options, args):
 def bands(name, model, X, points, options, args):
     grid = np.linspace(X.min(), X.max(), 200)[:, None]
     methods = {"max-t": {"simultaneous": True}, "Scheffé": {"simultaneous": "scheffe"}}
-    methods["max-t, bootstrap"] = {
-        "method": "bootstrap",
-        "simultaneous": True,
-        "n_resamples": 999,
-    }
+    methods["max-t, bootstrap"] = {"method": "bootstrap", "simultaneous": True, "n_resamples": 999}
     study = simulate_coverage(
         model, X, grid, methods=methods, n_simulations=2 * args.simulations, **options
     )
     return [
-        {
-            "example": name,
-            "band": label,
-            "whole curve covered": joint,
-            "mean width": width.mean(),
-        }
+        {"example": name, "band": label, "whole curve covered": joint, "mean width": width.mean()}
         for label, joint, width in zip(methods, study.joint_coverage, study.width)
     ]
 
@@ -128,9 +113,7 @@ def main():
     if "tables" in args.only:
         report("thesis_time", [tables(*case) for case in cases], args.save)
     if "bands" in args.only:
-        report(
-            "thesis_bands", [row for case in cases for row in bands(*case)], args.save
-        )
+        report("thesis_bands", [row for case in cases for row in bands(*case)], args.save)
 
 
 if __name__ == "__main__":

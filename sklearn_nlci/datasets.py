@@ -6,12 +6,7 @@ from scipy.special import expit
 from ._estimators.validation import RandomState, check_count, check_number, draw_seed
 from ._solver.batch import Array
 
-__all__ = [
-    "load_bean_root",
-    "load_two_logistics",
-    "make_symmetry",
-    "make_two_logistics",
-]
+__all__ = ["load_bean_root", "load_two_logistics", "make_symmetry", "make_two_logistics"]
 
 # fmt: off
 _BEAN_ROOT = (
@@ -96,8 +91,6 @@ def make_symmetry(n_bits: int = 8) -> tuple[Array, Array]:
         1 for a symmetric code, and 0 otherwise.
     """
     if check_count("n_bits", n_bits, 2) > 20:
-        raise ValueError(
-            f"n_bits must be at most 20, which is a million rows; got {n_bits}."
-        )
+        raise ValueError(f"n_bits must be at most 20, which is a million rows; got {n_bits}.")
     codes = (np.arange(2**n_bits)[:, None] >> np.arange(n_bits)[::-1]) & 1
     return codes.astype(float), (codes == codes[:, ::-1]).all(axis=1).astype(float)

@@ -21,16 +21,10 @@ def sigmoid(x, low, rise, a, b):
 
 ESTIMATORS = {
     "default": lambda **given: LogisticSumRegressor(random_state=0, **given),
-    "textbook": lambda **given: LogisticSumRegressor(
-        1, alpha=0, random_state=0, **given
-    ),
-    "fixed decay": lambda **given: LogisticSumRegressor(
-        3, alpha=0.01, random_state=0, **given
-    ),
+    "textbook": lambda **given: LogisticSumRegressor(1, alpha=0, random_state=0, **given),
+    "fixed decay": lambda **given: LogisticSumRegressor(3, alpha=0.01, random_state=0, **given),
     "deep": lambda **given: NetworkRegressor((3, 3), random_state=0, **given),
-    "curve": lambda **given: CurveRegressor(
-        sigmoid, [-1, 2, 0, 1.5], random_state=0, **given
-    ),
+    "curve": lambda **given: CurveRegressor(sigmoid, [-1, 2, 0, 1.5], random_state=0, **given),
 }
 
 

@@ -5,16 +5,7 @@ import itertools
 import joblib
 import numpy as np
 import pytest
-from cases import (
-    BOOTSTRAPS,
-    ESTIMATORS,
-    KINDS,
-    METHODS,
-    limits_by,
-    line,
-    s_curve,
-    width,
-)
+from cases import BOOTSTRAPS, ESTIMATORS, KINDS, METHODS, limits_by, line, s_curve, width
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.optimize import brentq, leastsq
@@ -28,15 +19,12 @@ from sklearn_nlci.datasets import load_bean_root, load_two_logistics
 QUERY = np.array([[-2.0], [0.3], [1.5]])
 
 
-@pytest.fixture(
-    scope="module", params=[*ESTIMATORS, "two outputs", "more weights than rows"]
-)
+@pytest.fixture(scope="module", params=[*ESTIMATORS, "two outputs", "more weights than rows"])
 def model(request):
     X, y = s_curve(130 if request.param == "textbook" else 60)
     if request.param == "two outputs":
         return NetworkRegressor((3,), random_state=0).fit(
-            *s_curve(130)[:1],
-            np.column_stack([s_curve(130)[1], s_curve(130, seed=1)[1] ** 2]),
+            *s_curve(130)[:1], np.column_stack([s_curve(130)[1], s_curve(130, seed=1)[1] ** 2])
         )
     if request.param == "more weights than rows":
         return NetworkRegressor((8, 8), n_init=2, random_state=0).fit(X, y)
@@ -46,25 +34,17 @@ def model(request):
 @pytest.mark.parametrize("method", METHODS)
 def test_every_combination_gives_the_documented_shape_or_an_error(model, method):
     prediction = model.predict(QUERY)
-    for kind, simultaneous in itertools.product(
-        KINDS, [False, True, "bonferroni", "scheffe"]
-    ):
+    for kind, simultaneous in itertools.product(KINDS, [False, True, "bonferroni", "scheffe"]):
         options = {"kind": kind, "simultaneous": simultaneous, "confidence_level": 0.8}
         refused = simultaneous == "scheffe" and method not in ("delta", "profile")
-        if refused or (
-            method == "conformal" and (kind == "confidence" or simultaneous is True)
-        ):
+        if refused or (method == "conformal" and (kind == "confidence" or simultaneous is True)):
             with pytest.raises(ValueError, match=method):
                 limits_by(model, QUERY, method, **options)
             continue
         limits = limits_by(model, QUERY, method, **options)
         assert limits.shape == (*prediction.shape, 2)
-        assert (limits[..., 0] < prediction).all() and (
-            prediction < limits[..., 1]
-        ).all()
-        assert_allclose(
-            width(limits), width(model.predict_interval(QUERY, **options)), rtol=0.7
-        )
+        assert (limits[..., 0] < prediction).all() and (prediction < limits[..., 1]).all()
+        assert_allclose(width(limits), width(model.predict_interval(QUERY, **options)), rtol=0.7)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -79,12 +59,10 @@ def test_percentile_and_basic_are_the_textbook_order_statistics(bean):
     result = bean.bootstrap(999, random_state=1)
     ends = np.sort(result.predictions(QUERY), axis=0)[[24, 974]].T
     assert_allclose(
-        bean.predict_interval(QUERY, "percentile", n_resamples=999, random_state=1),
-        ends,
+        bean.predict_interval(QUERY, "percentile", n_resamples=999, random_state=1), ends
     )
     assert_allclose(
-        result.predict_interval(QUERY, "basic"),
-        2 * bean.predict(QUERY)[:, None] - ends[:, ::-1],
+        result.predict_interval(QUERY, "basic"), 2 * bean.predict(QUERY)[:, None] - ends[:, ::-1]
     )
 
 
@@ -95,33 +73,21 @@ def test_pairs_bca_agrees_with_scipy():
 
     def fitted_at_one(x, y, axis):
         centred = x - x.mean(axis, keepdims=True)
-        return y.mean(axis) + (1 - x.mean(axis)) * (centred * y).sum(axis) / (
-            centred**2
-        ).sum(axis)
+        return y.mean(axis) + (1 - x.mean(axis)) * (centred * y).sum(axis) / (centred**2).sum(axis)
 
-    expected = stats.bootstrap(
-        (x, y), fitted_at_one, paired=True, n_resamples=40_000, rng=0
-    )
+    expected = stats.bootstrap((x, y), fitted_at_one, paired=True, n_resamples=40_000, rng=0)
     model = CurveRegressor(line, [0, 1], random_state=0).fit(x[:, None], y)
-    limits = model.predict_interval(
-        [[1.0]], "bca", resampling="pairs", n_resamples=40_000
-    )
-    assert_allclose(
-        limits[0], expected.confidence_interval, atol=0.03 * width(limits)[0]
-    )
+    limits = model.predict_interval([[1.0]], "bca", resampling="pairs", n_resamples=40_000)
+    assert_allclose(limits[0], expected.confidence_interval, atol=0.03 * width(limits)[0])
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_studentised_limits_are_students_for_a_line_with_normal_residuals(kind):
     x = np.linspace(0, 1, 40)
-    y = x + np.random.default_rng(0).permutation(
-        stats.norm.ppf(np.linspace(0.0125, 0.9875, 40))
-    )
+    y = x + np.random.default_rng(0).permutation(stats.norm.ppf(np.linspace(0.0125, 0.9875, 40)))
     model = CurveRegressor(line, [0, 1], random_state=0).fit(x[:, None], y)
     limits = model.predict_interval(QUERY, "bootstrap", kind=kind, n_resamples=20_000)
-    assert_allclose(
-        width(limits), width(model.predict_interval(QUERY, kind=kind)), rtol=0.03
-    )
+    assert_allclose(width(limits), width(model.predict_interval(QUERY, kind=kind)), rtol=0.03)
 
 
 def test_profile_prediction_limits_solve_the_defining_equation(bean):
@@ -130,30 +96,22 @@ def test_profile_prediction_limits_solve_the_defining_equation(bean):
     def excess(new):
         x, responses = np.append(X, 3.5), np.append(y, new)
         residuals = leastsq(
-            lambda p: p[2] * expit(p[0] + p[1] * x) - responses,
-            bean.params_,
-            full_output=True,
+            lambda p: p[2] * expit(p[0] + p[1] * x) - responses, bean.params_, full_output=True
         )[2]["fvec"]
-        return (
-            residuals @ residuals / bean.noise_std_**2
-            - 12
-            - stats.t.ppf(0.975, 12) ** 2
-        )
+        return residuals @ residuals / bean.noise_std_**2 - 12 - stats.t.ppf(0.975, 12) ** 2
 
     expected = [brentq(excess, 0, 3), brentq(excess, 3, 7)]
     assert_allclose(
-        bean.predict_interval([[3.5]], "profile", kind="prediction")[0],
-        expected,
-        atol=1e-4,
+        bean.predict_interval([[3.5]], "profile", kind="prediction")[0], expected, atol=1e-4
     )
 
 
 def test_a_profile_that_levels_off_has_an_infinite_limit():
     x = np.linspace(0.1, 1, 10)
-    y = 10 * x / (4 + x) + 0.15 * np.resize([1, -1, -1, 1], 10)
-    model = CurveRegressor(lambda x, top, half: top * x / (half + x), [10, 4]).fit(
-        x[:, None], y
-    )
+    tangent = np.linalg.qr(np.column_stack([x / (4 + x), x / (4 + x) ** 2]))[0]
+    errors = np.resize([0.15, -0.15], 10)
+    y = 10 * x / (4 + x) + errors - tangent @ (tangent.T @ errors)  # the estimates stay (10, 4)
+    model = CurveRegressor(lambda x, top, half: top * x / (half + x), [10, 4]).fit(x[:, None], y)
     limits = model.parameter_interval("profile")
     assert np.isfinite(limits[:, 0]).all() and np.isposinf(limits[:, 1]).all()
 
@@ -163,9 +121,7 @@ def test_a_profile_stops_at_the_models_own_bound():
     y = np.random.default_rng(0).normal(0.05 * x, 0.3)
     model = CurveRegressor(lambda x, a: a * a * x, [1]).fit(x[:, None], y)
     assert model.predict_interval([[1.0]])[0, 0] < -0.01
-    assert model.predict_interval([[1.0]], "profile")[0, 0] == pytest.approx(
-        0, abs=1e-3
-    )
+    assert model.predict_interval([[1.0]], "profile")[0, 0] == pytest.approx(0, abs=1e-3)
 
 
 def test_conformal_with_ten_rows_is_the_jackknife_plus():
@@ -173,9 +129,7 @@ def test_conformal_with_ten_rows_is_the_jackknife_plus():
     ends = []
     for train, test in LeaveOneOut().split(X):
         fit = CurveRegressor(line, [0, 1]).fit(X[train], y[train])
-        ends.append(
-            fit.predict(QUERY)[:, None] + np.abs(y - fit.predict(X))[test] * [-1, 1]
-        )
+        ends.append(fit.predict(QUERY)[:, None] + np.abs(y - fit.predict(X))[test] * [-1, 1])
     ends = np.sort(ends, axis=0)
     model = CurveRegressor(line, [0, 1]).fit(X, y)
     limits = limits_by(model, QUERY, "conformal", confidence_level=0.8)
@@ -189,9 +143,7 @@ def test_max_t_agrees_with_the_multivariate_t_distribution():
     rows = np.array([[-3.0], [2.0]])
     design = np.column_stack([np.ones(2), rows])
     reach = width(model.predict_interval(rows, simultaneous=True)) / 2
-    joint = stats.multivariate_t(
-        shape=design @ model.covariance_ @ design.T, df=10, seed=0
-    )
+    joint = stats.multivariate_t(shape=design @ model.covariance_ @ design.T, df=10, seed=0)
     assert joint.cdf(reach, lower_limit=-reach) == pytest.approx(0.95, abs=0.006)
 
 
@@ -199,18 +151,11 @@ def test_refits_reach_scipys_minimum(two):
     X, _ = load_two_logistics()
     result = two.bootstrap(5000, random_state=0)
     replicates = result._replicates
-    targets = replicates.resampler.draw(
-        replicates.members, replicates.chunks[0].seed
-    ).targets
+    targets = replicates.resampler.draw(replicates.members, replicates.chunks[0].seed).targets
     samples = two._fit.scaling.responses(targets[:, 0])
 
     def residuals(p, y):
-        return (
-            p[4]
-            + p[5] * expit(p[0] + p[1] * X[:, 0])
-            + p[6] * expit(p[2] + p[3] * X[:, 0])
-            - y
-        )
+        return p[4] + p[5] * expit(p[0] + p[1] * X[:, 0]) + p[6] * expit(p[2] + p[3] * X[:, 0]) - y
 
     theirs = [
         np.sum(leastsq(residuals, two.params_, (y,), full_output=True)[2]["fvec"] ** 2)
@@ -223,15 +168,9 @@ def test_refits_reach_scipys_minimum(two):
 def test_bootstrap_result_summarises_its_own_predictions(bean):
     result = bean.bootstrap(4000)
     values = result.predictions(QUERY)
-    assert (values.shape, result.n_failed, result.resampling) == (
-        (4000, 3),
-        0,
-        "residuals",
-    )
+    assert (values.shape, result.n_failed, result.resampling) == ((4000, 3), 0, "residuals")
     assert_allclose(result.standard_error(QUERY), values.std(axis=0, ddof=1))
-    assert_allclose(
-        result.bias_corrected(QUERY), 2 * bean.predict(QUERY) - values.mean(axis=0)
-    )
+    assert_allclose(result.bias_corrected(QUERY), 2 * bean.predict(QUERY) - values.mean(axis=0))
     assert_allclose(result.standard_error([[7.5]]), 0.388, rtol=0.06)  # R's delta value
 
 
@@ -249,9 +188,7 @@ def test_strata_keep_their_sizes_and_their_residuals():
     quiet = X[:, 0] < -1
     y = np.random.default_rng(0).normal(X[:, 0], np.where(quiet, 0.01, 1))
     model = CurveRegressor(line, [0, 1], random_state=0).fit(X, y)
-    counts = Resampler(model._fit, "pairs", quiet.astype(int)).counts(
-        50, np.random.default_rng(0)
-    )
+    counts = Resampler(model._fit, "pairs", quiet.astype(int)).counts(50, np.random.default_rng(0))
     assert (counts[:, quiet].sum(axis=1) == quiet.sum()).all()
     errors = [
         model.bootstrap(999, "residuals", strata).standard_error([[-3.0]])
@@ -279,9 +216,7 @@ def test_wild_resampling_gives_the_sandwich_standard_error():
     effects = np.linalg.pinv(design)
     hc2 = (y - model.predict(x[:, None])) / np.sqrt(1 - np.diag(design @ effects))
     expected = np.linalg.norm([1, 2] @ effects * hc2)
-    assert_allclose(
-        model.bootstrap(9999, "wild").standard_error([[2.0]]), expected, rtol=0.03
-    )
+    assert_allclose(model.bootstrap(9999, "wild").standard_error([[2.0]]), expected, rtol=0.03)
 
 
 @pytest.mark.parametrize("method", BOOTSTRAPS)
@@ -291,6 +226,5 @@ def test_counted_rows_give_the_intervals_of_repeated_rows(method):
     model = LogisticSumRegressor(1, alpha=0, random_state=0)
     weighted = limits_by(model.fit(X, y, counts), QUERY, method)
     assert_array_equal(
-        limits_by(model.fit(X.repeat(counts, 0), y.repeat(counts)), QUERY, method),
-        weighted,
+        limits_by(model.fit(X.repeat(counts, 0), y.repeat(counts)), QUERY, method), weighted
     )

@@ -20,11 +20,7 @@ def chwirut(x, a, b, c):
 
 
 def gauss(x, a, b, c, d, e, f, g, h):
-    return (
-        a * exp(-b * x)
-        + c * exp(-(((x - d) / e) ** 2))
-        + f * exp(-(((x - g) / h) ** 2))
-    )
+    return a * exp(-b * x) + c * exp(-(((x - d) / e) ** 2)) + f * exp(-(((x - g) / h) ** 2))
 
 
 def lanczos(x, *b):
@@ -39,9 +35,7 @@ def rational(x, *b):
 
 def enso(x, *b):
     waves = [(12, b[1], b[2]), b[3:6], b[6:9]]
-    return b[0] + sum(
-        c * cos(2 * pi * x / t) + s * sin(2 * pi * x / t) for t, c, s in waves
-    )
+    return b[0] + sum(c * cos(2 * pi * x / t) + s * sin(2 * pi * x / t) for t, c, s in waves)
 
 
 MODELS = {

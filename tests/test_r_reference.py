@@ -14,9 +14,7 @@ def four_parameters(x, left, right, middle, scale):
 
 CURVES = {
     "bean_root": lambda x, a, b, c: a * expit(b + c * x),
-    "two_logistics": lambda x, a, b, c, d, e, f, g: (
-        e + f * expit(a + b * x) + g * expit(c + d * x)
-    ),
+    "two_logistics": lambda x, a, b, c, d, e, f, g: e + f * expit(a + b * x) + g * expit(c + d * x),
     "dnase_logis": lambda x, top, middle, scale: top * expit((x - middle) / scale),
     "dnase_fpl": four_parameters,
     "ryegrass_fpl": four_parameters,
@@ -42,9 +40,7 @@ def fitted(request, r_cases, read_table):
         model = CurveRegressor(CURVES[name], 1.05 * np.array(case["estimates"]))
     else:
         units, intercept = NETWORKS[name]
-        model = LogisticSumRegressor(
-            units, alpha=0, fit_intercept=intercept, random_state=0
-        )
+        model = LogisticSumRegressor(units, alpha=0, fit_intercept=intercept, random_state=0)
     return model.fit(np.log(X) if case["x"].startswith("log") else X, y), case
 
 
@@ -64,8 +60,7 @@ def test_limits_for_predictions(fitted):
         for band, reference in bands.items():
             simultaneous = band != "pointwise" and band
             assert_matches(
-                model.predict_interval(grid, kind=kind, simultaneous=simultaneous),
-                reference,
+                model.predict_interval(grid, kind=kind, simultaneous=simultaneous), reference
             )
 
 
@@ -89,14 +84,8 @@ def test_curvature(fitted):
 def test_inverse_predictions(fitted):
     model, case = fitted
     responses = [entry["y0"] for entry in case["inverse"]]
-    for kind, key in (
-        ("confidence", "mean_response"),
-        ("prediction", "new_observation"),
-    ):
+    for kind, key in (("confidence", "mean_response"), ("prediction", "new_observation")):
         for method, field in (("delta", "inversion"), ("wald", "wald_exact")):
-            expected = [
-                [entry[key]["estimate"], *entry[key][field]]
-                for entry in case["inverse"]
-            ]
+            expected = [[entry[key]["estimate"], *entry[key][field]] for entry in case["inverse"]]
             result = model.inverse_interval(responses, method, kind=kind)
             assert_allclose(np.transpose(result), expected, atol=1e-5)

@@ -110,34 +110,22 @@ class IntervalDisplay:
         name, values, grid, rows = _along_feature(X, feature, grid_resolution)
         prediction = estimator.predict(rows).reshape(len(grid), -1)
         check.check_choice("output", output, range(prediction.shape[1]))
-        plain = {
-            key: value
-            for key, value in options.items()
-            if key not in RESAMPLING_OPTIONS
-        }
+        plain = {key: value for key, value in options.items() if key not in RESAMPLING_OPTIONS}
         limits = {}
         for one_method in methods:
-            own = (
-                options
-                if one_method in bootstrap.METHODS or len(methods) == 1
-                else plain
-            )
+            own = options if one_method in bootstrap.METHODS or len(methods) == 1 else plain
             for one_kind in kinds:
-                found = predict_interval(
-                    estimator, rows, one_method, kind=one_kind, **own
-                )
+                found = predict_interval(estimator, rows, one_method, kind=one_kind, **own)
                 level = f"{100 * options.get('confidence_level', 0.95):g}%"
-                limits[f"{level} {one_kind}, {one_method}"] = found.reshape(
-                    len(grid), -1, 2
-                )[:, output]
+                limits[f"{level} {one_kind}, {one_method}"] = found.reshape(len(grid), -1, 2)[
+                    :, output
+                ]
         data = None
         if y is not None:
             responses = check.check_responses(np.asarray(y))
             residuals = responses - estimator.predict(X).reshape(responses.shape)
             data = values, residuals[:, output]
-        return cls(grid, prediction[:, output], limits, data, name).plot(
-            ax, centered=centered
-        )
+        return cls(grid, prediction[:, output], limits, data, name).plot(ax, centered=centered)
 
     def plot(self, ax: Any = None, *, centered: bool = False) -> Self:
         """Draw the stored numbers.
@@ -159,41 +147,27 @@ class IntervalDisplay:
         for k, (label, limits) in enumerate(self.limits.items()):
             shifted = limits + (curve - self.prediction)[:, None]
             if centered or len(self.limits) > 2:
-                ax.plot(self.grid, shifted, color=f"C{k}", linewidth=1.2)[0].set_label(
-                    label
-                )
+                ax.plot(self.grid, shifted, color=f"C{k}", linewidth=1.2)[0].set_label(label)
             else:
                 alpha = 0.2 + 0.25 * k
                 ax.fill_between(
-                    self.grid,
-                    *shifted.T,
-                    color=f"C{k}",
-                    alpha=alpha,
-                    linewidth=0,
-                    label=label,
+                    self.grid, *shifted.T, color=f"C{k}", alpha=alpha, linewidth=0, label=label
                 )
         ax.plot(self.grid, curve, color="black", linewidth=1.2, label="fit")
         if self.data is not None:
             values, residuals = self.data
             heights = np.interp(values, self.grid, curve) + residuals
-            ax.scatter(
-                values, heights, s=12, color="0.3", linewidth=0, label="data", zorder=3
-            )
-        ax.set(
-            xlabel=self.feature_name,
-            ylabel="limit less fit" if centered else "response",
-        )
+            ax.scatter(values, heights, s=12, color="0.3", linewidth=0, label="data", zorder=3)
+        ax.set(xlabel=self.feature_name, ylabel="limit less fit" if centered else "response")
         ax.legend(fontsize="small")
         self.ax_, self.figure_ = ax, ax.figure
         return self
 
 
-def _along_feature(
-    X: Any, feature: int | str, n_points: int
-) -> tuple[str, Array, Array, Any]:
+def _along_feature(X: Any, feature: int | str, n_points: int) -> tuple[str, Array, Array, Any]:
     """The feature's name, values and grid; and rows like X's that follow the grid."""
     is_frame = hasattr(X, "columns")
-    columns = (
+    columns: dict[Any, Array] = (
         {name: np.asarray(X[name]) for name in X.columns}
         if is_frame
         else dict(enumerate(np.asarray(X).T))
@@ -206,14 +180,10 @@ def _along_feature(
     grid = np.linspace(
         values.min(), values.max(), check.check_count("grid_resolution", n_points, 2)
     )
-    held = {
-        name: np.repeat(_typical(column), n_points) for name, column in columns.items()
-    }
+    held = {name: np.repeat(_typical(column), n_points) for name, column in columns.items()}
     held[feature] = grid
     rows = type(X)(held) if is_frame else np.column_stack(list(held.values()))
-    name = (
-        str(feature) if is_frame else "x" if len(columns) == 1 else f"feature {feature}"
-    )
+    name = str(feature) if is_frame else "x" if len(columns) == 1 else f"feature {feature}"
     return name, values, grid, rows
 
 
@@ -221,7 +191,5 @@ def _typical(column: Array) -> Array:
     if column.dtype.kind in "iuf":
         # A value that occurs, in case the numbers are codes.
         return np.nanquantile(column, [0.5], method="nearest")
-    _, first, counts = np.unique(
-        column.astype(str), return_index=True, return_counts=True
-    )
+    _, first, counts = np.unique(column.astype(str), return_index=True, return_counts=True)
     return column[[first[counts.argmax()]]]

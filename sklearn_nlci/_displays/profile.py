@@ -77,9 +77,7 @@ class ProfileDisplay:
         if x is not None:
             x = fitted.inner_rows(x if np.ndim(x) == 2 else np.reshape(x, (1, -1)))
         beyond = 1 - (1 - check.check_level(confidence_level)) / 5
-        trace = fitted.core.profile(
-            x, parameter=parameter, output=output, confidence_level=beyond
-        )
+        trace = fitted.core.profile(x, parameter=parameter, output=output, confidence_level=beyond)
         return cls(trace, confidence_level).plot(ax, scale=scale)
 
     def plot(self, ax: Any = None, *, scale: str = "t") -> Self:
@@ -101,22 +99,15 @@ class ProfileDisplay:
         check.check_choice("scale", scale, ("t", "sum_of_squares"))
         ax, trace = axes_or_new(ax), self.trace
         heights, label = trace.tau, "profile t"
-        thresholds = stdtrit(trace.dof, (1 + self.confidence_level) / 2) * np.array(
-            [-1, 1]
-        )
+        thresholds = stdtrit(trace.dof, (1 + self.confidence_level) / 2) * np.array([-1, 1])
         if scale == "sum_of_squares":
             heights, label = trace.sum_of_squares, "least sum of squares"
             thresholds = heights.min() * (1 + thresholds[:1] ** 2 / trace.dof)
         ax.plot(trace.values, heights, label="profile")
         ax.plot(
-            trace.estimate + trace.standard_error * trace.tau,
-            heights,
-            "--",
-            label="linearisation",
+            trace.estimate + trace.standard_error * trace.tau, heights, "--", label="linearisation"
         )
-        lines = [
-            ax.axhline(height, color="0.5", linewidth=0.8) for height in thresholds
-        ]
+        lines = [ax.axhline(height, color="0.5", linewidth=0.8) for height in thresholds]
         lines[0].set_label(f"{100 * self.confidence_level:g}% threshold")
         ax.set(xlabel=trace.name, ylabel=label)
         ax.legend(fontsize="small")

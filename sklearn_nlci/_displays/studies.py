@@ -34,19 +34,11 @@ class CoverageDisplay:
 
     @classmethod
     def from_estimator(
-        cls,
-        estimator: Any,
-        X: ArrayLike,
-        X_query: ArrayLike,
-        *,
-        ax: Any = None,
-        **options: Any,
+        cls, estimator: Any, X: ArrayLike, X_query: ArrayLike, *, ax: Any = None, **options: Any
     ) -> Self:
         """Run `simulate_coverage` with these arguments, and draw on ``ax``."""
         result = simulate_coverage(estimator, X, X_query, **options)
-        one_value_each = (
-            np.size(X_query) == np.shape(X_query)[0] == result.coverage.shape[1]
-        )
+        one_value_each = np.size(X_query) == np.shape(X_query)[0] == result.coverage.shape[1]
         return cls(result, np.ravel(X_query) if one_value_each else None).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
@@ -54,23 +46,14 @@ class CoverageDisplay:
         ax, result = axes_or_new(ax), self.result
         level = result.confidence_level
         chance = 1.96 * np.sqrt(level * (1 - level) / result.n_simulations)
-        ax.axhspan(
-            level - chance,
-            min(level + chance, 1),
-            color="0.9",
-            label="range due to chance",
-        )
+        ax.axhspan(level - chance, min(level + chance, 1), color="0.9", label="range due to chance")
         ax.axhline(level, color="0.4", linewidth=0.8)
         points = (
-            np.arange(result.coverage.shape[1])
-            if self.points is None
-            else np.asarray(self.points)
+            np.arange(result.coverage.shape[1]) if self.points is None else np.asarray(self.points)
         )
         order = np.argsort(points)
         for method, coverage in zip(result.methods, result.coverage):
-            ax.plot(
-                points[order], coverage[order], marker="o", markersize=4, label=method
-            )
+            ax.plot(points[order], coverage[order], marker="o", markersize=4, label=method)
         ax.set(xlabel="query point" if self.points is None else "x", ylabel="coverage")
         ax.legend(fontsize="small")
         self.ax_, self.figure_ = ax, ax.figure
@@ -120,22 +103,11 @@ class StabilityDisplay:
     def plot(self, ax: Any = None) -> Self:
         """Draw the stored numbers on ``ax``, or on a new figure."""
         ax, result = axes_or_new(ax), self.result
-        times = (
-            result.positions
-            if self.times is None
-            else np.asarray(self.times)[result.positions]
-        )
+        times = result.positions if self.times is None else np.asarray(self.times)[result.positions]
         peak = result.path.argmax()
         ax.plot(times, result.path, label="statistic")
-        ax.axhline(
-            result.critical_value, color="0.5", linestyle="--", label="5% threshold"
-        )
-        ax.plot(
-            times[[peak]],
-            [result.statistic],
-            "o",
-            label=f"maximum, p = {result.pvalue:.2g}",
-        )
+        ax.axhline(result.critical_value, color="0.5", linestyle="--", label="5% threshold")
+        ax.plot(times[[peak]], [result.statistic], "o", label=f"maximum, p = {result.pvalue:.2g}")
         ax.set(
             xlabel="row" if self.times is None else "time",
             ylabel="standardised score sum",

@@ -91,10 +91,8 @@ class IntervalRegressor(saving.Saved, RegressorMixin, BaseEstimator, ABC):
         with numerical_work():
             fit = recipe.fit(Sample.merge(rows, Y, counts, levels), self._workers)
 
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update(
-            {k: v for k, v in vars(stand_in).items() if k.endswith("_in_")}
-        )
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update({k: v for k, v in vars(stand_in).items() if k.endswith("_in_")})
         self._fit, self._has_sigma, self._flat = fit, has_sigma, responses.ndim == 1
         self.n_iter_ = max(fit.members.n_iter, 1)
         self.converged_ = fit.members.converged
@@ -112,9 +110,7 @@ class IntervalRegressor(saving.Saved, RegressorMixin, BaseEstimator, ABC):
             )
         return self
 
-    def predict(
-        self, X: ArrayLike, return_std: bool = False
-    ) -> Array | tuple[Array, Array]:
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Array | tuple[Array, Array]:
         """Predict the mean response.
 
         Parameters
@@ -137,7 +133,8 @@ class IntervalRegressor(saving.Saved, RegressorMixin, BaseEstimator, ABC):
         if not return_std:
             return mean
         fit = self._inference_fit()
-        deviation = response_query(fit, rows, fit.sample.typical_sigma).deviation
+        with numerical_work():
+            deviation = response_query(fit, rows, fit.sample.typical_sigma).deviation
         return mean, self._shaped(deviation.T * fit.scaling.y_scale)
 
     def predict_interval(
@@ -191,25 +188,15 @@ class IntervalRegressor(saving.Saved, RegressorMixin, BaseEstimator, ABC):
         """
         rows = self._check_rows(X)
         check.check_choice("method", method, check.METHODS)
-        request, levels = self._request(
-            rows, method, confidence_level, kind, simultaneous, sigma
-        )
+        request, levels = self._request(rows, method, confidence_level, kind, simultaneous, sigma)
         if method != "conformal":
-            replicates = self._replicates_for(
-                request, resampling, n_resamples, random_state
-            )
+            replicates = self._replicates_for(request, resampling, n_resamples, random_state)
             return self._limits(rows, request, levels, replicates)
-        check.check_unused(
-            "to method='conformal'", resampling=resampling, n_resamples=n_resamples
-        )
+        check.check_unused("to method='conformal'", resampling=resampling, n_resamples=n_resamples)
         if levels is None:
-            raise ValueError(
-                "method='conformal' gives only kind='prediction'; pass that too."
-            )
+            raise ValueError("method='conformal' gives only kind='prediction'; pass that too.")
         seed = self._seed(random_state)
-        limits = conformal_limits(
-            self._fit, rows, levels, 2 * request.tail, seed, self._workers
-        )
+        limits = conformal_limits(self._fit, rows, levels, 2 * request.tail, seed, self._workers)
         return self._reported(self._shaped(limits), None)
 
     def bootstrap(
@@ -244,9 +231,7 @@ class IntervalRegressor(saving.Saved, RegressorMixin, BaseEstimator, ABC):
             Replicate predictions, standard errors, bias and intervals at any rows.
         """
         n_resamples = check.check_count("n_resamples", n_resamples, 2)
-        replicates = self._resample(
-            n_resamples, resampling, random_state, strata, block_length
-        )
+        replicates = self._resample(n_resamples, resampling, random_state, strata, block_length)
         self._reported(np.zeros(0), replicates)
         return BootstrapResult(copy(self), replicates)
 
@@ -266,11 +251,7 @@ class IntervalRegressor(saving.Saved, RegressorMixin, BaseEstimator, ABC):
         return array.squeeze(axis) if self._flat else array
 
     def _seed(self, random_state: RandomState) -> int:
-        return (
-            self._fit.recipe.seed
-            if random_state is None
-            else check.draw_seed(random_state)
-        )
+        return self._fit.recipe.seed if random_state is None else check.draw_seed(random_state)
 
     def _inference_fit(self) -> Fit:
         check_is_fitted(self)
@@ -297,14 +278,10 @@ class IntervalRegressor(saving.Saved, RegressorMixin, BaseEstimator, ABC):
         n_cells = len(rows) * self._fit.model.n_outputs
         request = check.check_request(method, level, simultaneous, n_cells)
         if kind == "confidence":
-            check.check_unused(
-                "to kind='confidence', which holds no new noise", sigma=sigma
-            )
+            check.check_unused("to kind='confidence', which holds no new noise", sigma=sigma)
             return request, None
         if not self._has_sigma:
-            check.check_unused(
-                "after a fit without sigma or fractional weights", sigma=sigma
-            )
+            check.check_unused("after a fit without sigma or fractional weights", sigma=sigma)
         if sigma is None:
             return request, self._fit.sample.typical_sigma
         return request, check.check_sigma(sigma, len(rows))
@@ -345,21 +322,15 @@ class IntervalRegressor(saving.Saved, RegressorMixin, BaseEstimator, ABC):
         if resampling not in ("pairs", "residuals"):
             check.check_unused(f"to resampling={resampling!r}", strata=strata)
         if resampling != "blocks":
-            check.check_unused(
-                f"to resampling={resampling!r}", block_length=block_length
-            )
+            check.check_unused(f"to resampling={resampling!r}", block_length=block_length)
         n_rows = len(fit.sample.source_row)
         resampler = Resampler(
             fit,
             resampling,
             None if strata is None else check.check_strata(strata, n_rows),
-            None
-            if block_length is None
-            else check.check_block_length(block_length, n_rows),
+            None if block_length is None else check.check_block_length(block_length, n_rows),
         )
-        return refit(
-            resampler, n_resamples, self._seed(random_state), self._workers, cold
-        )
+        return refit(resampler, n_resamples, self._seed(random_state), self._workers, cold)
 
     def _limits(
         self,
@@ -372,9 +343,7 @@ class IntervalRegressor(saving.Saved, RegressorMixin, BaseEstimator, ABC):
         with numerical_work():
             query = response_query(fit, rows, sigma)
             limits = interval_limits(fit, query, request, replicates, self._workers)
-        limits = fit.scaling.y_shift[:, None] + fit.scaling.y_scale[
-            :, None
-        ] * limits.swapaxes(0, 1)
+        limits = fit.scaling.y_shift[:, None] + fit.scaling.y_scale[:, None] * limits.swapaxes(0, 1)
         return self._reported(self._shaped(limits), replicates)
 
     def _reported(self, limits: Array, replicates: Replicates | None) -> Array:

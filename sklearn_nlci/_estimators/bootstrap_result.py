@@ -63,9 +63,7 @@ class BootstrapResult:
 
     def bias(self, X: ArrayLike) -> Array:
         """The mean of the refits' predictions, less the estimator's prediction."""
-        return self._reduce(
-            X, lambda values: values.mean(axis=-1)
-        ) - self._estimator.predict(X)
+        return self._reduce(X, lambda values: values.mean(axis=-1)) - self._estimator.predict(X)
 
     def bias_corrected(self, X: ArrayLike) -> Array:
         """The estimator's prediction, less its bias. This adds some variance."""
@@ -96,9 +94,7 @@ class BootstrapResult:
     def _values(self, rows: Array) -> Array:
         """Shape ``(n_rows, n_outputs, n_resamples)``, in the user's units."""
         fit = self._replicates.fit
-        values = self._replicates.values(fit.model, fit.scaling.inputs(rows)).swapaxes(
-            0, 1
-        )
+        values = self._replicates.values(fit.model, fit.scaling.inputs(rows)).swapaxes(0, 1)
         values *= fit.scaling.y_scale[:, None]
         values += fit.scaling.y_shift[:, None]
         return values
@@ -106,7 +102,5 @@ class BootstrapResult:
     def _reduce(self, X: ArrayLike, statistic: Callable[[Array], Array]) -> Array:
         rows = self._estimator._check_rows(X)
         size = 8 * BLOCK // (self.n_resamples * self._replicates.fit.model.n_outputs)
-        parts = [
-            statistic(self._values(rows[part])) for part in blocks(len(rows), size)
-        ]
+        parts = [statistic(self._values(rows[part])) for part in blocks(len(rows), size)]
         return self._estimator._shaped(np.concatenate(parts))

@@ -106,26 +106,16 @@ class CurveRegressor(NonlinearRegressor):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.regressor_tags.poor_score = (
-            True  # the score depends on the user's function
-        )
+        tags.regressor_tags.poor_score = True  # the score depends on the user's function
         return tags
 
     def _recipe(self, **shared: Any) -> CurveRecipe:
         if not callable(self.func) or not (self.jac is None or callable(self.jac)):
-            raise ValueError(
-                "func, and jac if given, must be functions of (x, *params)."
-            )
+            raise ValueError("func, and jac if given, must be functions of (x, *params).")
         if self.p0 is None or np.ndim(self.p0) > 1 or not np.size(self.p0):
-            raise ValueError(
-                f"p0 must list a start for each parameter; got {self.p0!r}."
-            )
+            raise ValueError(f"p0 must list a start for each parameter; got {self.p0!r}.")
         p0 = check_array(
-            np.ravel(self.p0),
-            ensure_2d=False,
-            dtype=np.float64,
-            copy=True,
-            input_name="p0",
+            np.ravel(self.p0), ensure_2d=False, dtype=np.float64, copy=True, input_name="p0"
         )
         return CurveRecipe(func=self.func, jac=self.jac, p0=p0, **shared)
 
@@ -133,13 +123,9 @@ class CurveRegressor(NonlinearRegressor):
         offset, matrix, _ = self._parameter_map()
         self.params_ = offset + matrix @ fit.members.theta[0]
         root = matrix @ fit.covariance.root[0]
-        known = np.isfinite(parameter_query(fit, matrix).unit_variance[0, 0]) & (
-            fit.dof > 0
-        )
+        known = np.isfinite(parameter_query(fit, matrix).unit_variance[0, 0]) & (fit.dof > 0)
         self.covariance_ = np.full((len(known), len(known)), np.inf)
-        self.covariance_[np.ix_(known, known)] = fit.variance * (
-            root[known] @ root[known].T
-        )
+        self.covariance_[np.ix_(known, known)] = fit.variance * (root[known] @ root[known].T)
 
     def _parameter_map(self) -> ParameterMap:
         curve = cast(Curve, self._fit.model)

@@ -109,18 +109,14 @@ class NonlinearRegressor(IntervalRegressor):
         check.check_choice("method", method, ("delta", "profile", *bootstrap.METHODS))
         check.check_choice("covariance", covariance, curvature.COVARIANCES)
         offset, matrix, _ = self._parameter_map()
-        request = check.check_request(
-            method, confidence_level, simultaneous, len(offset)
-        )
+        request = check.check_request(method, confidence_level, simultaneous, len(offset))
         if covariance != "expected":
             if method != "delta":
                 check.check_unused(f"to method={method!r}", covariance=covariance)
             fit = curvature.with_covariance(
                 self._curved_fit(f"covariance={covariance!r}"), covariance
             )
-        replicates = self._replicates_for(
-            request, resampling, n_resamples, random_state
-        )
+        replicates = self._replicates_for(request, resampling, n_resamples, random_state)
         limits = interval_limits(
             fit, parameter_query(fit, matrix), request, replicates, self._workers
         )
@@ -166,9 +162,7 @@ class NonlinearRegressor(IntervalRegressor):
             name = f"mean response at {', '.join(f'{value:g}' for value in rows[0])}"
             query = response_query(fit, rows)
             shift, scale = fit.scaling.y_shift[output], fit.scaling.y_scale[output]
-        reach = critical_value(
-            fit, query, check.check_level(confidence_level), False, 1
-        )
+        reach = critical_value(fit, query, check.check_level(confidence_level), False, 1)
         tau = reach * np.arange(-20, 21) / 20
         distances = profile_distances(fit, query, tau, self._workers)[output, 0]
         estimate = shift + scale * query.centre[output, 0]
@@ -219,16 +213,10 @@ class NonlinearRegressor(IntervalRegressor):
         fit = self._inference_fit()
         check.check_choice("method", method, ("delta", "profile", "wald"))
         if fit.sample.X.shape[1] > 1 or fit.model.n_outputs > 1:
-            raise ValueError(
-                "inverse_interval needs a model with one input and one output."
-            )
-        responses = check_array(
-            np.ravel(y), ensure_2d=False, dtype=np.float64, input_name="y"
-        )
+            raise ValueError("inverse_interval needs a model with one input and one output.")
+        responses = check_array(np.ravel(y), ensure_2d=False, dtype=np.float64, input_name="y")
         any_row = fit.sample.X[:1]
-        request, level = self._request(
-            any_row, method, confidence_level, kind, False, sigma
-        )
+        request, level = self._request(any_row, method, confidence_level, kind, False, sigma)
 
         def band(x: Array) -> Array:
             query = response_query(fit, x[:, None], level)

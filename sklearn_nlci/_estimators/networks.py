@@ -94,9 +94,7 @@ class _BaseNetwork(NonlinearRegressor):
     def _recipe(self, **shared: Any) -> NetworkRecipe:
         hidden, logistic = self._architecture()
         alpha = (
-            None
-            if _is_auto(self.alpha)
-            else check.check_number("alpha", self.alpha, "'auto' or ")
+            None if _is_auto(self.alpha) else check.check_number("alpha", self.alpha, "'auto' or ")
         )
         if alpha == 0 and self.noise == "auto":
             shared["noise"] = "constant"
@@ -124,9 +122,7 @@ class _BaseNetwork(NonlinearRegressor):
         names = [
             [
                 [
-                    f"coefs_[{depth}][{i - 1}, {j}]"
-                    if i
-                    else f"intercepts_[{depth}][{j}]"
+                    f"coefs_[{depth}][{i - 1}, {j}]" if i else f"intercepts_[{depth}][{j}]"
                     for j in range(layer.shape[2])
                 ]
                 for i in range(layer.shape[1])
@@ -201,10 +197,7 @@ class LogisticSumRegressor(_BaseNetwork, which_weights="They reproduce `predict`
         # An average of logistic sums is a logistic sum, with all of their units.
         hidden, output = layers
         weights = np.vstack(list(output[:, 1:])) / len(output)
-        return [
-            np.hstack(list(hidden)),
-            np.vstack([output[:, 0].mean(axis=0), weights]),
-        ]
+        return [np.hstack(list(hidden)), np.vstack([output[:, 0].mean(axis=0), weights])]
 
 
 class NetworkRegressor(
@@ -262,9 +255,7 @@ class NetworkRegressor(
         sizes = np.ravel(np.array(self.hidden_layer_sizes, dtype=object))
         if not len(sizes):
             raise ValueError("hidden_layer_sizes must give at least one layer.")
-        hidden = tuple(
-            check.check_count("Each of hidden_layer_sizes", size) for size in sizes
-        )
+        hidden = tuple(check.check_count("Each of hidden_layer_sizes", size) for size in sizes)
         return hidden, self.activation == "logistic"
 
     def _shown_layers(self, layers: list[Array], fit: Fit) -> list[Array]:

@@ -61,17 +61,13 @@ class Saved:
 
 def _to_plain(value: Any) -> Any:
     if type(value) in _TAGS:
-        content = {
-            field.name: _to_plain(getattr(value, field.name)) for field in fields(value)
-        }
+        content = {field.name: _to_plain(getattr(value, field.name)) for field in fields(value)}
         return {"record": _TAGS[type(value)], **content}
     return tuple(map(_to_plain, value)) if isinstance(value, tuple) else value
 
 
 def _from_plain(value: Any) -> Any:
     if isinstance(value, dict):
-        content = {
-            name: _from_plain(item) for name, item in value.items() if name != "record"
-        }
+        content = {name: _from_plain(item) for name, item in value.items() if name != "record"}
         return _RECORDS[value["record"]](**content)
     return tuple(map(_from_plain, value)) if isinstance(value, tuple) else value

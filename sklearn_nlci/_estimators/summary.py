@@ -16,9 +16,7 @@ class Summary(str):
         return str(self)
 
 
-def summarise(
-    title: str, fit: Fit, parameters: tuple[Array, Array, list[str]] | None
-) -> Summary:
+def summarise(title: str, fit: Fit, parameters: tuple[Array, Array, list[str]] | None) -> Summary:
     members, sample = fit.members, fit.sample
     squares = (fit.residuals * fit.scaling.y_scale[:, None]) ** 2 * sample.precision
     shape = "varies with x" if fit.noise.varies else "constant"
@@ -44,9 +42,7 @@ def _numbers(values: Array) -> str:
     return ", ".join(f"{value:.6g}" for value in values)
 
 
-def _parameter_table(
-    fit: Fit, offset: Array, matrix: Array, names: list[str]
-) -> list[str]:
+def _parameter_table(fit: Fit, offset: Array, matrix: Array, names: list[str]) -> list[str]:
     query = parameter_query(fit, matrix)
     estimates, errors = offset + query.centre[0], query.deviation[0]
     reach = stdtrit(fit.dof, 0.975) * errors

@@ -20,12 +20,8 @@ DEFAULT_RESAMPLES = 1999
 
 
 def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
-    if not any(
-        isinstance(value, type(choice)) and value == choice for choice in choices
-    ):
-        raise ValueError(
-            f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}."
-        )
+    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
 
 def check_count(name: str, value: Any, minimum: int = 1, alternative: str = "") -> int:
@@ -37,11 +33,7 @@ def check_count(name: str, value: Any, minimum: int = 1, alternative: str = "") 
 
 
 def check_number(name: str, value: Any, alternative: str = "") -> float:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Real)
-        or not 0 <= float(value) < np.inf
-    ):
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < np.inf:
         raise ValueError(
             f"{name} must be {alternative}a finite number of at least 0; got {value!r}."
         )
@@ -99,22 +91,16 @@ def check_per_row(name: str, values: ArrayLike, n_rows: int) -> Array:
     """A finite float for each row, from an array or a single number."""
     if isinstance(values, Real):
         values = np.full(n_rows, values)
-    array = check_array(
-        values, ensure_2d=False, dtype=np.float64, copy=True, input_name=name
-    )
+    array = check_array(values, ensure_2d=False, dtype=np.float64, copy=True, input_name=name)
     if array.shape != (n_rows,):
-        raise ValueError(
-            f"{name} must have shape ({n_rows},), one value a row; got {array.shape}."
-        )
+        raise ValueError(f"{name} must have shape ({n_rows},), one value a row; got {array.shape}.")
     return array
 
 
 def check_sigma(sigma: ArrayLike, n_rows: int) -> Array:
     array = check_per_row("sigma", sigma, n_rows)
     if (array <= 0).any():
-        raise ValueError(
-            "sigma must be positive. To drop a row, give it a sample_weight of 0."
-        )
+        raise ValueError("sigma must be positive. To drop a row, give it a sample_weight of 0.")
     return array
 
 
@@ -129,9 +115,7 @@ def counts_and_sigma(
     if (weights < 0).any():
         raise ValueError("sample_weight must not be negative.")
     if not weights.any():
-        raise ValueError(
-            "Every sample_weight is zero; at least one weight must be positive."
-        )
+        raise ValueError("Every sample_weight is zero; at least one weight must be positive.")
     if (weights == np.round(weights)).all():
         return weights, levels, sigma is not None
     used = weights > 0

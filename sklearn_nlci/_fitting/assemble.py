@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from .._solver.batch import Array
+from .._solver.parallel import Workers
 from .._solver.problem import Problem
-from .covariance import factor_covariance, leverages
+from .covariance import assess_members
 from .edges import measure_edges
 from .noise import NoiseCurve, fit_noise
 from .record import Fit, Members, Noise, Recipe, training_problem
@@ -25,6 +26,7 @@ def assemble(
     scaling: Scaling,
     members: Members,
     refine: Callable[[Problem, Members], Members],
+    workers: Workers,
     *,
     provisional: bool = False,
 ) -> Fit:
@@ -32,34 +34,32 @@ def assemble(
 
     ``refine`` adapts members to new weights. ``provisional`` ones need it in any case.
     """
-    fit = _assess(recipe, sample, scaling, members, sample.precision)
+    fit = _assess(recipe, sample, scaling, members, sample.precision, workers)
     for _ in range(MAX_ROUNDS):
         precision = _learned_precision(fit)
         change = np.std(np.log(precision / fit.precision)) / 2
         if not provisional and change < (0.15 if fit.decayed else 0.02):
             break
-        problem = training_problem(
-            fit.model, sample, scaling, precision, members.penalty
-        )
+        problem = training_problem(fit.model, sample, scaling, precision, members.penalty)
         members, provisional = refine(problem, members), False
         del problem  # with a million rows, a second copy matters
-        fit = _assess(recipe, sample, scaling, members, precision)
+        fit = _assess(recipe, sample, scaling, members, precision, workers)
     if not fit.decayed:
         return fit
     mean_error = np.sqrt(fit.variance / (fit.precision @ sample.counts))
-    return replace(
-        fit, edges=measure_edges(members.mean, scaling.inputs(sample.X), mean_error)
-    )
+    return replace(fit, edges=measure_edges(members.mean, scaling.inputs(sample.X), mean_error))
 
 
 def _assess(
-    recipe: Recipe, sample: Sample, scaling: Scaling, members: Members, precision: Array
+    recipe: Recipe,
+    sample: Sample,
+    scaling: Scaling,
+    members: Members,
+    precision: Array,
+    workers: Workers,
 ) -> Fit:
-    problem = training_problem(
-        members.model, sample, scaling, precision, members.penalty
-    )
-    covariance = factor_covariance(problem, members.theta)
-    leverage = leverages(problem, members.theta, covariance).mean(axis=0)
+    problem = training_problem(members.model, sample, scaling, precision, members.penalty)
+    covariance, leverage = assess_members(problem, members.theta, workers)
     values = members.values(problem.inputs)
     residuals = problem.targets[0] - values.mean(axis=0)
     n, n_outputs = sample.n_observations, len(residuals)
@@ -97,10 +97,7 @@ def _assess(
 def _noise(fit: Fit, inputs: Array, values: Array, dofs: Array) -> Noise:
     counts, precision = fit.sample.counts, fit.sample.precision
     curves, relative, held_out_ratio = zip(
-        *(
-            _noise_curve(fit, k, inputs, mean)
-            for k, mean in enumerate(values.mean(axis=0))
-        )
+        *(_noise_curve(fit, k, inputs, mean) for k, mean in enumerate(values.mean(axis=0)))
     )
     errors = fit.residuals * np.sqrt(precision) / relative
     levels = np.maximum(np.sqrt(errors**2 @ counts / dofs), fit.rounding)
@@ -111,9 +108,7 @@ def _noise(fit: Fit, inputs: Array, values: Array, dofs: Array) -> Noise:
     size = np.sqrt(np.average(errors**2, axis=1, weights=counts))
     errors /= np.maximum(size, fit.rounding)[:, None] * held_out_ratio
     # Intervals add the members' disagreement, of which the residuals already hold some.
-    errors /= np.sqrt(
-        1 + values.var(axis=0) * precision / (levels[:, None] * relative) ** 2
-    )
+    errors /= np.sqrt(1 + values.var(axis=0) * precision / (levels[:, None] * relative) ** 2)
     return Noise(levels, curves, fit_tails(errors, counts, fit.dof))
 
 
@@ -122,19 +117,12 @@ def _noise_curve(
 ) -> tuple[NoiseCurve | None, Array, Array]:
     """One output's curve, if any; its level at each row; and that without the row."""
     constant = None, np.ones_like(mean), np.ones_like(mean)
-    if (
-        fit.recipe.noise == "constant"
-        or fit.variance[output] < (1e3 * fit.rounding) ** 2
-    ):
+    if fit.recipe.noise == "constant" or fit.variance[output] < (1e3 * fit.rounding) ** 2:
         return constant
     residuals, share = fit.residuals[output], fit.unexplained_share[output]
     # A flexible model makes the rows that it leans on look quiet, so go most of the way
     # to leaving each one out.
-    errors = (
-        residuals
-        * np.sqrt(fit.sample.precision)
-        / share ** (0.85 if fit.decayed else 0.5)
-    )
+    errors = residuals * np.sqrt(fit.sample.precision) / share ** (0.85 if fit.decayed else 0.5)
     held_out_mean = mean - residuals * np.minimum(1 / share - 1, 10)
     result = fit_noise([*inputs, held_out_mean], errors, fit.sample.counts)
     if fit.recipe.noise == "auto" and not result.supported:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack, qr
 
-from .._solver.batch import Array, diagonal
+from .._solver.batch import BATCH_WORK, Array, blocks, diagonal
+from .._solver.parallel import Workers
 from .._solver.problem import Problem
 
 
@@ -30,15 +31,29 @@ def factor_covariance(problem: Problem, theta: Array) -> Covariance:
     return _without_decay(problem, theta)
 
 
-def leverages(problem: Problem, theta: Array, covariance: Covariance) -> Array:
+def assess_members(problem: Problem, theta: Array, workers: Workers) -> tuple[Covariance, Array]:
+    """The members' covariances, and their mean leverages ``(n_outputs, n)``."""
+    parts = blocks(len(theta), int(BATCH_WORK // problem.step_work))
+    tasks = [(problem.select(part), theta[part]) for part in parts]
+    covariances, totals = zip(*workers.map(_assess, tasks, "leverages"))
+    covariance = Covariance(
+        np.concatenate([part.root for part in covariances]),
+        covariances[0].blind,
+        np.concatenate([part.column_scale for part in covariances]),
+    )
+    return covariance, np.sum(totals, axis=0) / len(theta)
+
+
+def _assess(task: tuple[Problem, Array]) -> tuple[Covariance, Array]:
+    covariance = factor_covariance(*task)
+    return covariance, _leverages(*task, covariance).sum(axis=0)
+
+
+def _leverages(problem: Problem, theta: Array, covariance: Covariance) -> Array:
     """The diagonal of each member's hat matrix, ``(members, n_outputs, n)``."""
     root = covariance.root
     # Their error grows only with the root of the condition number.
-    if (
-        problem.penalty.any()
-        and problem.is_large
-        and covariance.least_eigenvalue > 1e-8
-    ):
+    if problem.penalty.any() and problem.is_large and covariance.least_eigenvalue > 1e-8:
         problem, root = problem.in_single_precision(), root.astype(np.float32)
     result = np.empty((len(theta), *problem.targets.shape[1:]))
     for member in range(len(theta)):
@@ -79,6 +94,4 @@ def _without_decay(problem: Problem, theta: Array) -> Covariance:
     cutoff = max(1e-12, 10 * problem.model.derivative_error) * singular[0]
     rank = int(np.sum(singular > cutoff))
     axes = axes.T / scale[:, None]
-    return Covariance(
-        (axes[:, :rank] / singular[:rank])[None], axes[:, rank:], scale[None]
-    )
+    return Covariance((axes[:, :rank] / singular[:rank])[None], axes[:, rank:], scale[None])

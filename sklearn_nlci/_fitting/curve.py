@@ -34,27 +34,23 @@ class CurveRecipe(Recipe):
         scaling = Scaling.identity(sample)
         inputs, start = scaling.inputs(sample.X), self.p0[None]
         check_function(self.func, self.p0, inputs)
-        curve = Curve(
-            self.func, self.jac, broadcasts(self.func, self.p0, inputs), self.p0
-        )
+        curve = Curve(self.func, self.jac, broadcasts(self.func, self.p0, inputs), self.p0)
         problem = training_problem(curve, sample, scaling, sample.precision, 0 * start)
         curve = with_tuned_steps(curve, start, problem)
         check_jacobian(curve, self.p0, inputs)
 
         tol = self.tolerance(sample)
-        attempts = []
+        attempts: list[tuple[float, Members]] = []
         # A fit that stalls or loses a parameter often succeeds by a more careful path.
         for damping in (COLD_DAMPING, 1e2, 1e-6):
             members, rank = self._descend(curve, problem, tol, damping)
-            rss = np.sum(
-                replace(problem, model=members.model).residuals(members.theta) ** 2
-            )
+            rss = np.sum(replace(problem, model=members.model).residuals(members.theta) ** 2)
             attempts.append((rss * (1 + tol) ** len(attempts), members))
             if members.converged and rank == len(self.p0):
                 break
         members = min(attempts, key=lambda attempt: attempt[0])[1]
         refine = partial(converge, tol=tol, max_iter=self.max_iter)
-        return assemble(self, sample, scaling, members, refine)
+        return assemble(self, sample, scaling, members, refine, workers)
 
     def _descend(
         self, curve: Curve, problem: Problem, tol: float, damping: Array | float
@@ -83,9 +79,7 @@ class CurveRecipe(Recipe):
         scaled_root = root * covariance.column_scale.T
         if rank == len(self.p0) and np.linalg.cond(scaled_root) > MAX_CONDITION:
             members = converge(
-                *_whitened(curve, problem, members, root),
-                tol=tol,
-                max_iter=self.max_iter,
+                *_whitened(curve, problem, members, root), tol=tol, max_iter=self.max_iter
             )
         return members, rank
 
@@ -103,6 +97,4 @@ def _whitened(
         steps=np.full(curve.n_params, 1e-4),
         derivative_error=1e-8,
     )
-    return replace(problem, model=curve), replace(
-        members, model=curve, theta=0 * members.theta
-    )
+    return replace(problem, model=curve), replace(members, model=curve, theta=0 * members.theta)

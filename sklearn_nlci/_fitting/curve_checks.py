@@ -30,9 +30,7 @@ def check_jacobian(curve: Curve, p0: Array, inputs: Array) -> None:
     if curve.jac is None:
         return
     given = _call_at_start(curve.jac, "jac", p0, inputs, (inputs.shape[2], len(p0)))
-    numerical = (
-        replace(curve, jac=None).evaluate(p0[None], inputs).jacobian()[0, :, 0].T
-    )
+    numerical = replace(curve, jac=None).evaluate(p0[None], inputs).jacobian()[0, :, 0].T
     size = np.linalg.norm(numerical, axis=0)
     wrong = (np.linalg.norm(given - numerical, axis=0) > 0.1 * size) & (size > 0)
     if wrong.any() and curve.derivative_error < 1e-7:
@@ -59,9 +57,7 @@ def broadcasts(func: Function, p0: Array, inputs: Array) -> bool:
                     values = call_in_batch(func, params, x, order)
             except Exception:  # whatever it raises, it takes one set at a time
                 return False
-            if values.shape != expected.shape or not np.allclose(
-                values, expected, 1e-10, 0
-            ):
+            if values.shape != expected.shape or not np.allclose(values, expected, 1e-10, 0):
                 return False
     return True
 

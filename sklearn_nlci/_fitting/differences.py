@@ -47,21 +47,15 @@ def with_tuned_steps(curve: Curve, theta: Array, problem: Problem) -> Curve:
         error = rounding + truncation
         better = error < least_error
         best[better], least_error[better] = steps[better], error[better]
+        factor = np.where(first == 0, 1e3, np.nan_to_num(np.cbrt(rounding / truncation)))
         factor = np.where(
-            first == 0, 1e3, np.nan_to_num(np.cbrt(rounding / truncation))
-        )
-        factor = np.where(
-            second < 8 * noise,
-            np.maximum(factor, np.minimum(1e3, 1e-6 * spread / first)),
-            factor,
+            second < 8 * noise, np.maximum(factor, np.minimum(1e3, 1e-6 * spread / first)), factor
         )
         factor = np.clip(factor, 1e-3, 1e3)
         if ((factor > 0.3) & (factor < 3)).all():
             break
         steps = steps * factor
     usable = least_error < 1e-2
-    best = np.where(
-        usable, best, np.where(theta[0] == 0, 1e-6, 1e-6 * np.abs(theta[0]))
-    )
+    best = np.where(usable, best, np.where(theta[0] == 0, 1e-6, 1e-6 * np.abs(theta[0])))
     worst = least_error[usable].max(initial=1e-13)
     return replace(curve, steps=best, derivative_error=float(min(worst, 1e-6)))

@@ -27,15 +27,11 @@ class Edges:
         variance = np.zeros((len(self.rise), inputs.shape[2]))
         for values, low, span, rise in zip(inputs[0], self.low, self.span, self.rise.T):
             beyond = np.maximum(np.abs((values - low) / span - 0.5) - 0.5, 0)
-            variance += (
-                np.outer(rise, beyond * np.minimum(beyond / ONSET, 1) ** 2 / 2) ** 2
-            )
+            variance += np.outer(rise, beyond * np.minimum(beyond / ONSET, 1) ** 2 / 2) ** 2
         return variance
 
 
-def measure_edges(
-    predict: Callable[[Array], Array], inputs: Array, mean_error: Array
-) -> Edges:
+def measure_edges(predict: Callable[[Array], Array], inputs: Array, mean_error: Array) -> Edges:
     """``predict`` maps ``(1, n_features, n)`` inputs to ``(n_outputs, n)`` values.
 
     ``mean_error`` is the standard error of each output's overall mean.
@@ -43,9 +39,7 @@ def measure_edges(
     low, span = inputs[0].min(axis=1), np.ptp(inputs[0], axis=1)
     rows = inputs[..., :: -(-inputs.shape[2] // SLOPE_ROWS)]
     base, step = predict(rows), 0.01
-    changes = np.array(
-        [predict(rows + step * move[:, None]) - base for move in np.diag(span)]
-    )
+    changes = np.array([predict(rows + step * move[:, None]) - base for move in np.diag(span)])
     # A curve whose slope changes within the data can change it as much again outside.
     bend = np.ptp(np.quantile(changes, [0.01, 0.99], axis=2), axis=0)
     rise = (np.sqrt(np.mean(changes**2, axis=2)) + 1.5 * bend).T / step

@@ -32,11 +32,7 @@ MAX_CHANGE = 4.0
 
 
 def updated_decay(
-    point: Linearisation,
-    penalty: Array,
-    labels: Array,
-    n_inputs: int,
-    n_observations: float,
+    point: Linearisation, penalty: Array, labels: Array, n_inputs: int, n_observations: float
 ) -> Array:
     """One update of ``(members, p)`` decays. ``labels`` are `Network.decay_groups`."""
     inverse = factorise(point.system, penalty).inverse_diagonal()
@@ -49,12 +45,8 @@ def updated_decay(
     tau = (squares + SHARED_PRIOR) / (gamma + SHARED_PRIOR)
     tau[:, n_inputs] *= BIAS_TILT
     gamma, squares = gamma[:, :n_inputs], squares[:, :n_inputs]
-    pooled = (squares.sum(axis=1) + SHARED_PRIOR / n_inputs) / (
-        gamma.sum(axis=1) + SHARED_PRIOR
-    )
-    tau[:, :n_inputs] = (squares + INPUT_PRIOR * pooled[:, None]) / (
-        gamma + INPUT_PRIOR
-    )
+    pooled = (squares.sum(axis=1) + SHARED_PRIOR / n_inputs) / (gamma.sum(axis=1) + SHARED_PRIOR)
+    tau[:, :n_inputs] = (squares + INPUT_PRIOR * pooled[:, None]) / (gamma + INPUT_PRIOR)
     extra = EXTRA_DECAY + NOISY_EXTRA_DECAY * np.minimum(variance, 1)[:, None]
     tau[:, :n_inputs] /= 1 + extra * (1 - 1 / n_inputs)
 

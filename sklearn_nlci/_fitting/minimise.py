@@ -6,15 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from .._solver.batch import Array, blocks
+from .._solver.batch import BATCH_WORK, Array, blocks
 from .._solver.marquardt import COLD_DAMPING, Solution, solve
 from .._solver.parallel import Workers
 from .._solver.problem import Problem
 from .covariance import factor_covariance
 from .record import Members
 
-# Starts are solved in one batch until a step of that batch costs this much.
-BATCH_WORK = 3e7
 HEAT_STEPS = 30
 MAX_REMATCHES = 4
 MAX_RIVALS = 3
@@ -41,15 +39,11 @@ def race(
             break
         least = field.cost.min()
         challengers = variations(field.theta[field.cost.argmin()])
-        field = _joined(
-            [field, _finalists(problem, challengers, workers, tol, max_iter)]
-        )
+        field = _joined([field, _finalists(problem, challengers, workers, tol, max_iter)])
         if field.cost.min() > least * (1 - 10 * tol):
             break
-    good = np.flatnonzero(
-        field.cost <= field.cost.min() * (1 + GOOD_MARGIN / problem.n_cells)
-    )
-    chosen = good if problem.penalty.any() else field.cost.argmin(keepdims=True)
+    good = np.flatnonzero(field.cost <= field.cost.min() * (1 + GOOD_MARGIN / problem.n_cells))
+    chosen = good if problem.penalty.any() else np.array([field.cost.argmin()])
     members = Members(
         problem.model,
         field.theta[chosen],
@@ -61,16 +55,11 @@ def race(
     return polish(problem, members) if members.converged else members
 
 
-def converge(
-    problem: Problem, members: Members, *, tol: float, max_iter: int
-) -> Members:
+def converge(problem: Problem, members: Members, *, tol: float, max_iter: int) -> Members:
     """Carry members on to the minimum of a problem that differs a little from theirs."""
     solution = solve(problem, members.theta, tol=tol, max_iter=max_iter)
     members = replace(
-        members,
-        theta=solution.theta,
-        converged=bool(solution.converged.all()),
-        rivals=None,
+        members, theta=solution.theta, converged=bool(solution.converged.all()), rivals=None
     )
     return polish(problem, members) if members.converged else members
 
@@ -88,9 +77,7 @@ def polish(problem: Problem, members: Members) -> Members:
         for _ in range(min(steps, 20)):
             whitened = point.gradient @ root
             trial = problem.linearise(point.theta + whitened @ root.T)
-            nearer = np.linalg.norm(trial.gradient @ root) < 0.95 * np.linalg.norm(
-                whitened
-            )
+            nearer = np.linalg.norm(trial.gradient @ root) < 0.95 * np.linalg.norm(whitened)
             if not (nearer and trial.rss[0] <= point.rss[0] * (1 + 1e-9)):
                 break
             point = trial
@@ -103,9 +90,7 @@ def _finalists(
     """Give all the starts a few steps, and take the best of them to the end."""
     heat = _solve_all(problem, starts, workers, tol, min(HEAT_STEPS, max_iter))
     ahead = np.sort(np.argsort(heat.cost)[: max(4, len(starts) // 4)])
-    final = _solve_all(
-        problem, heat.theta[ahead], workers, tol, max(max_iter - HEAT_STEPS, 0)
-    )
+    final = _solve_all(problem, heat.theta[ahead], workers, tol, max(max_iter - HEAT_STEPS, 0))
     return final._replace(
         cost=np.nan_to_num(final.cost, nan=np.inf),
         converged=final.converged | heat.converged[ahead],
@@ -119,9 +104,7 @@ def _rivals(problem: Problem, field: Solution) -> Array:
     cost = field.cost[order]
     dof = max(problem.n_cells - problem.model.n_params, 1)
     distinct = cost[1:] > cost[:-1] * (1 + 0.1 / dof)
-    return field.theta[
-        order[1:][distinct & (cost[1:] < cost[0] * (1 + 20 / dof))][:MAX_RIVALS]
-    ]
+    return field.theta[order[1:][distinct & (cost[1:] < cost[0] * (1 + 20 / dof))][:MAX_RIVALS]]
 
 
 def _joined(solutions: list[Solution]) -> Solution:
@@ -131,9 +114,6 @@ def _joined(solutions: list[Solution]) -> Solution:
 def _solve_all(
     problem: Problem, starts: Array, workers: Workers, tol: float, max_iter: int
 ) -> Solution:
-    batches = [
-        starts[part]
-        for part in blocks(len(starts), int(BATCH_WORK // problem.step_work))
-    ]
+    batches = [starts[part] for part in blocks(len(starts), int(BATCH_WORK // problem.step_work))]
     run = partial(solve, problem, tol=tol, max_iter=max_iter, damping=COLD_DAMPING)
     return _joined(workers.map(run, batches, "starts"))

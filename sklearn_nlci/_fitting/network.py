@@ -44,11 +44,9 @@ class NetworkRecipe(Recipe):
                 return self._fit_by_evidence(network, sample, scaling, workers)
             members = self._race(network, sample, scaling, workers)
         refine = partial(converge, tol=self.tolerance(sample), max_iter=self.max_iter)
-        return assemble(self, sample, scaling, members, refine)
+        return assemble(self, sample, scaling, members, refine, workers)
 
-    def fresh_starts(
-        self, fit: Fit, count: int, rng: np.random.Generator
-    ) -> Array | None:
+    def fresh_starts(self, fit: Fit, count: int, rng: np.random.Generator) -> Array | None:
         if not fit.decayed:
             return None
         return _starts(cast(Network, fit.model), fit.problem, count, GENTLE, rng)
@@ -83,9 +81,7 @@ class NetworkRecipe(Recipe):
         starts = _starts(network, problem, self.n_init or N_MEMBERS, GENTLE, self.seed)
         members = trainer.explore(problem, starts)
         del problem  # with a million rows, a second copy matters
-        return assemble(
-            self, sample, scaling, members, trainer.refine, provisional=True
-        )
+        return assemble(self, sample, scaling, members, trainer.refine, workers, provisional=True)
 
     def _race(
         self, network: Network, sample: Sample, scaling: Scaling, workers: Workers
@@ -94,9 +90,7 @@ class NetworkRecipe(Recipe):
         stride = -(-len(sample.X) // RACE_ROWS)
         course = problem.thinned(stride)
         # Plain least squares has many poor minima; decay smooths most of them away.
-        count = (
-            N_MEMBERS if self.alpha else int(np.clip(2e7 // course.step_work, 4, 48))
-        )
+        count = N_MEMBERS if self.alpha else int(np.clip(2e7 // course.step_work, 4, 48))
         steepness = 1.5 if network.sizes[0] == 1 else 1.0
         # The least-squares fit is one thing, so by default no seed may change it.
         rng = np.random.default_rng(self.seed if self.alpha or self.n_init else 0)
@@ -114,9 +108,7 @@ class NetworkRecipe(Recipe):
         )
         tol, max_iter = self.tolerance(sample), self.max_iter
         variations = with_one_new_unit if thorough else None
-        members = race(
-            course, starts, workers, tol=tol, max_iter=max_iter, variations=variations
-        )
+        members = race(course, starts, workers, tol=tol, max_iter=max_iter, variations=variations)
         if stride > 1:
             members = converge(problem, members, tol=tol, max_iter=max_iter)
         theta = np.array([network.in_standard_form(row) for row in members.theta])
@@ -132,9 +124,7 @@ class NetworkRecipe(Recipe):
             if candidates and 2 * n_params > sample.Y.size:
                 break
             members = self._race(network, sample, scaling, workers)
-            rss = np.sum(
-                self._problem(network, sample, scaling).residuals(members.theta) ** 2
-            )
+            rss = np.sum(self._problem(network, sample, scaling).residuals(members.theta) ** 2)
             # The usual small-sample factor stops growth towards interpolation.
             price = n_params * np.log(n) * n / max(n - n_params - 1, 1)
             candidates.append((n * np.log(rss / n + 1e-20) + price, members))

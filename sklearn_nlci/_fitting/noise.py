@@ -33,9 +33,7 @@ class NoiseCurve:
     def scale(self, variables: Sequence[Array]) -> Array:
         """The relative noise level at the values of the inputs and of the mean."""
         log_scale = np.full(len(variables[0]), self.offset)
-        for values, knots, coefficients in zip(
-            variables, self.knots, self.coefficients
-        ):
+        for values, knots, coefficients in zip(variables, self.knots, self.coefficients):
             log_scale += coefficients @ _cosines(values, knots, len(coefficients))
         return np.exp(np.clip(log_scale, *self.bounds))
 
@@ -74,9 +72,7 @@ def fit_noise(variables: Sequence[Array], residuals: Array, counts: Array) -> No
         log_size = coefficients @ basis
         offset = np.log(size / np.exp(log_size) @ shares)
         log_size += offset
-        determined = (
-            (1 - ridge * inverse.diagonal()).reshape(n_variables, -1).sum(axis=1)
-        )
+        determined = (1 - ridge * inverse.diagonal()).reshape(n_variables, -1).sum(axis=1)
         energy = (coefficients**2).reshape(n_variables, -1).sum(axis=1)
         prior = (energy + PRIOR / n_variables) / (determined + 1)
 

@@ -27,9 +27,7 @@ class Recipe:
     def fit(self, sample: Sample, workers: Workers) -> "Fit":
         raise NotImplementedError
 
-    def fresh_starts(
-        self, fit: "Fit", count: int, rng: np.random.Generator
-    ) -> Array | None:
+    def fresh_starts(self, fit: "Fit", count: int, rng: np.random.Generator) -> Array | None:
         """Starts that owe nothing to the responses, if the fit could have memorised them."""
         return None
 
@@ -47,17 +45,13 @@ class Members:
     penalty: Array  # (members, p)
     n_iter: int
     converged: bool
-    rivals: Array | None = (
-        None  # (k, p) other minima of nearly the same cost, without decay
-    )
+    rivals: Array | None = None  # (k, p) other minima of nearly the same cost, without decay
 
     def values(self, inputs: Array) -> Array:
         """Each member's predictions, ``(members, n_outputs, n)``."""
         values = np.empty((len(self.theta), self.model.n_outputs, inputs.shape[2]))
         for rows in blocks(inputs.shape[2], 4 * BLOCK // self.theta.size):
-            values[..., rows] = self.model.evaluate(
-                self.theta, inputs[..., rows]
-            ).values()
+            values[..., rows] = self.model.evaluate(self.theta, inputs[..., rows]).values()
         return values
 
     def mean(self, inputs: Array) -> Array:
@@ -115,9 +109,7 @@ class Fit:
     @property
     def rounding(self) -> float:
         """The error that even an exact fit has, and so the least noise ever reported."""
-        return 1e-15 * float(
-            (np.abs(self.sample.Y).max(axis=0) / self.scaling.y_scale).max() or 1
-        )
+        return 1e-15 * float((np.abs(self.sample.Y).max(axis=0) / self.scaling.y_scale).max() or 1)
 
     @property
     def coarse(self) -> bool:

@@ -38,12 +38,7 @@ class Sample:
     def subset(self, rows: Array) -> "Sample":
         counts = self.counts[rows]
         return Sample(
-            self.X[rows],
-            self.Y[rows],
-            counts,
-            self.sigma[rows],
-            np.arange(len(counts)),
-            counts,
+            self.X[rows], self.Y[rows], counts, self.sigma[rows], np.arange(len(counts)), counts
         )
 
     @property
@@ -87,9 +82,7 @@ class Scaling:
 
     @classmethod
     def standardising(cls, sample: Sample, *, centre_y: bool) -> "Scaling":
-        scaling = cls(
-            *_moments(sample.X, sample.counts), *_moments(sample.Y, sample.counts)
-        )
+        scaling = cls(*_moments(sample.X, sample.counts), *_moments(sample.Y, sample.counts))
         if centre_y:
             return scaling
         size = np.abs(sample.Y).max(axis=0) / 2

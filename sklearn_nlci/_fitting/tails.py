@@ -37,9 +37,7 @@ def fit_tails(errors: Array, counts: Array, dof: float) -> Tails:
     normal = np.linspace(-1, 1, N_KNOTS) * ndtri(1 - 1 / (n + 1))
     levels = ndtr(normal)
     scores = stdtrit(dof, levels)
-    return Tails(
-        scores, np.array([_quantiles(row, counts, levels, scores) for row in errors])
-    )
+    return Tails(scores, np.array([_quantiles(row, counts, levels, scores) for row in errors]))
 
 
 def _quantiles(errors: Array, counts: Array, levels: Array, scores: Array) -> Array:

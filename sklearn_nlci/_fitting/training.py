@@ -10,13 +10,12 @@ from functools import partial
 import numpy as np
 
 from .._models.network import Network
-from .._solver.batch import Array, blocks
+from .._solver.batch import BATCH_WORK, Array, blocks
 from .._solver.marquardt import COLD_DAMPING, Search
 from .._solver.normal_equations import gram_diagonal
 from .._solver.parallel import Workers
 from .._solver.problem import Problem, single_precision_suffices
 from .evidence import updated_decay
-from .minimise import BATCH_WORK
 from .record import Members
 
 FIRST_DECAY = 0.05
@@ -39,9 +38,7 @@ class Trainer:
 
     def explore(self, problem: Problem, starts: Array) -> Members:
         """From random starts to a rough fit, on ever more of the rows."""
-        penalty = np.tile(
-            FIRST_DECAY * (self.network.decay_groups() >= 0), (len(starts), 1)
-        )
+        penalty = np.tile(FIRST_DECAY * (self.network.decay_groups() >= 0), (len(starts), 1))
         members = Members(self.network, starts, penalty, 0, True)
         stride = -(-len(self.counts) // FIRST_ROWS)
         members = self._run(problem, members, stride, first=True)
@@ -57,9 +54,7 @@ class Trainer:
         rss = np.sum(problem.residuals(members.theta) ** 2, axis=(1, 2))
         ranked = np.sort(rss)
         good = rss <= min(4 * ranked[:2][-1], 100 * ranked[0]) + 1e-9 * problem.n_cells
-        return replace(
-            members, theta=members.theta[good], penalty=members.penalty[good]
-        )
+        return replace(members, theta=members.theta[good], penalty=members.penalty[good])
 
     def _run(
         self,
@@ -72,9 +67,7 @@ class Trainer:
         problem = replace(
             problem.thinned(stride) if stride > 1 else problem, penalty=members.penalty
         )
-        budget = int(
-            np.clip(STAGE_WORK / problem.step_work, 40 if first else 3, MAX_STEPS)
-        )
+        budget = int(np.clip(STAGE_WORK / problem.step_work, 40 if first else 3, MAX_STEPS))
         stage = _Stage(
             n_observations=self.counts[::stride].sum() * self.network.n_outputs,
             first=first,
@@ -89,9 +82,7 @@ class Trainer:
         theta, penalty, steps = zip(*self.workers.map(train, tasks, "starts"))
         cut_short = self.max_iter < budget and max(steps) >= self.max_iter
         n_iter = members.n_iter + max(steps)
-        return Members(
-            self.network, np.vstack(theta), np.vstack(penalty), n_iter, not cut_short
-        )
+        return Members(self.network, np.vstack(theta), np.vstack(penalty), n_iter, not cut_short)
 
 
 @dataclass(frozen=True)
@@ -108,11 +99,7 @@ def _train(
 ) -> tuple[Array, Array, int]:
     exact, start = task
     quick = exact.in_single_precision() if exact.is_large else exact
-    search = (
-        Search(quick, start, COLD_DAMPING)
-        if stage.first
-        else Search(exact, start, 1e-4)
-    )
+    search = Search(quick, start, COLD_DAMPING) if stage.first else Search(exact, start, 1e-4)
     labels, warm_up = network.decay_groups(), WARM_UP_STEPS * stage.first
     history: list[float] = []
     for step in range(stage.max_steps):
@@ -120,19 +107,12 @@ def _train(
         history.append(np.log(search.point.rss + 1e-20).mean())
         if step >= warm_up and (step - warm_up) % 2 == 0:
             decay = updated_decay(
-                search.point,
-                search.problem.penalty,
-                labels,
-                network.sizes[0],
-                stage.n_observations,
+                search.point, search.problem.penalty, labels, network.sizes[0], stage.n_observations
             )
             coarse = exact.is_large and _bears_single_precision(search, decay)
             search.switch_to(replace(quick if coarse else exact, penalty=decay))
         recent = history[-WINDOW - 1 :]
-        if (
-            len(history) >= WINDOW * (1 + stage.first)
-            and abs(recent[0] - recent[-1]) < SLOW
-        ):
+        if len(history) >= WINDOW * (1 + stage.first) and abs(recent[0] - recent[-1]) < SLOW:
             break
     n_steps = len(history)
     for _ in range(stage.settling_steps):
@@ -145,8 +125,6 @@ def _train(
 
 
 def _bears_single_precision(search: Search, decay: Array) -> bool:
-    least = np.min(
-        decay / gram_diagonal(search.point.system), where=decay > 0, initial=1
-    )
+    least = np.min(decay / gram_diagonal(search.point.system), where=decay > 0, initial=1)
     noise = np.sqrt(search.point.rss.min() / search.problem.n_cells)
     return single_precision_suffices(least, noise)

@@ -27,9 +27,7 @@ def critical_value(
         return float(np.sqrt(rank * fdtri(rank, fit.dof, level)))
     if not simultaneous or n_cells == 1:
         return pointwise
-    return float(
-        np.clip(np.quantile(_largest_t(fit, query), level), pointwise, bonferroni)
-    )
+    return float(np.clip(np.quantile(_largest_t(fit, query), level), pointwise, bonferroni))
 
 
 @np.errstate(invalid="ignore", divide="ignore")
@@ -38,8 +36,7 @@ def _largest_t(fit: Fit, query: Query) -> Array:
     rng = np.random.default_rng(fit.recipe.seed)
     n_members, n_outputs, n_rows = query.values.shape
     weight_draws = [
-        root @ rng.standard_normal((root.shape[1], N_DRAWS))
-        for root in fit.covariance.root
+        root @ rng.standard_normal((root.shape[1], N_DRAWS)) for root in fit.covariance.root
     ]
     member_draws = rng.standard_normal((n_members, N_DRAWS))
     largest = np.zeros(N_DRAWS)

@@ -16,25 +16,16 @@ MAX_JACKKNIFE_ROWS = 200
 
 
 @np.errstate(all="ignore")
-def adjusted_levels(
-    fit: Fit, scheme: str, query: Query, errors: Array, tail: float
-) -> Array:
+def adjusted_levels(fit: Fit, scheme: str, query: Query, errors: Array, tail: float) -> Array:
     """Levels ``(n_outputs, m, 2)``, from replicates less the estimate."""
     n_resamples = errors.shape[2]
-    below = (
-        np.count_nonzero(errors < 0, axis=2) + np.count_nonzero(errors <= 0, axis=2)
-    ) / 2
+    below = (np.count_nonzero(errors < 0, axis=2) + np.count_nonzero(errors <= 0, axis=2)) / 2
     bias = ndtri(np.clip(below, 0.5, n_resamples - 0.5) / n_resamples)
     # Both terms describe the estimate, which is only part of a new observation's error.
     share = np.nan_to_num(np.sqrt(query.mean_variance) / query.deviation)
-    bias, skew = (
-        bias * share,
-        np.nan_to_num(_acceleration(fit, scheme, query)) * share**3,
-    )
+    bias, skew = (bias * share, np.nan_to_num(_acceleration(fit, scheme, query)) * share**3)
     shifted = bias[..., None] + ndtri([tail, 1 - tail])
-    return ndtr(
-        bias[..., None] + shifted / np.maximum(1 - skew[..., None] * shifted, 1e-3)
-    )
+    return ndtr(bias[..., None] + shifted / np.maximum(1 - skew[..., None] * shifted, 1e-3))
 
 
 def _acceleration(fit: Fit, scheme: str, query: Query) -> Array:
@@ -70,14 +61,9 @@ def _jackknife_acceleration(fit: Fit, query: Query) -> Array:
     weights = np.sqrt((counts - np.eye(len(counts)))[:, None] * fit.precision)
     problem = replace(fit.problem, model=fit.model.for_refits(), weights=weights)
     refits = solve(
-        problem,
-        fit.members.theta,
-        tol=fit.recipe.tol / 100,
-        max_iter=fit.recipe.max_iter,
+        problem, fit.members.theta, tol=fit.recipe.tol / 100, max_iter=fit.recipe.max_iter
     )
-    values = replace(fit.members, model=query.model, theta=refits.theta).values(
-        query.inputs
-    )
+    values = replace(fit.members, model=query.model, theta=refits.theta).values(query.inputs)
     influence = np.average(values, axis=0, weights=counts) - values
     second, third = (np.tensordot(counts, influence**k, axes=1) for k in (2, 3))
     return third / (6 * second**1.5)

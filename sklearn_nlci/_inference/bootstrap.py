@@ -20,12 +20,7 @@ def resamples_needed(tail: float) -> int:
 
 
 def bootstrap_limits(
-    replicates: Replicates,
-    query: Query,
-    method: str,
-    tail: float,
-    max_t: bool,
-    workers: Workers,
+    replicates: Replicates, query: Query, method: str, tail: float, max_t: bool, workers: Workers
 ) -> Array:
     """Limits of shape ``(n_outputs, m, 2)``, missing a share ``tail`` on each side."""
     n_outputs, n_rows = query.noise.shape
@@ -41,27 +36,19 @@ def bootstrap_limits(
     critical = _order_statistics(np.fmax.reduce(largest), np.array([1 - 2 * tail]))
     reach = critical * np.concatenate(scales, axis=1)
     lower = np.minimum(pointwise[..., 0], query.centre - reach)
-    return np.stack(
-        [lower, np.maximum(pointwise[..., 1], query.centre + reach)], axis=-1
-    )
+    return np.stack([lower, np.maximum(pointwise[..., 1], query.centre + reach)], axis=-1)
 
 
 @np.errstate(all="ignore")
 def _summarise(
-    replicates: Replicates,
-    method: str,
-    tail: float,
-    max_t: bool,
-    task: tuple[int, Query],
+    replicates: Replicates, method: str, tail: float, max_t: bool, task: tuple[int, Query]
 ) -> tuple[Array, Array, Array]:
     """Pointwise limits; and for a band, each cell's scale and each replicate's largest t."""
     first_row, query = task
     errors = _estimation_errors(replicates, query)
     levels = np.array([tail, 1 - tail])
     if method == "bca":
-        levels = adjusted_levels(
-            replicates.fit, replicates.resampler.scheme, query, errors, tail
-        )
+        levels = adjusted_levels(replicates.fit, replicates.resampler.scheme, query, errors, tail)
     # Percentile methods add to the estimate what pivotal ones take away.
     sign = -1 if method in ("bootstrap", "basic") else 1
     noise = sign * query.noise[..., None]

@@ -24,6 +24,7 @@ def conformal_limits(
         return limits
     folds = np.random.default_rng(seed).permutation(len(sample.X)) % N_FOLDS
     held_out = [folds == fold for fold in np.unique(folds)]
+    workers = workers.for_work(2000 * fit.problem.step_work)
     results = workers.map(partial(_fold, fit, X, sigma), held_out, "folds")
     for rows in blocks(len(X), 4 * BLOCK // (n_scores * sample.Y.shape[1])):
         for side, sign in enumerate((-1, 1)):
@@ -39,18 +40,14 @@ def conformal_limits(
     return limits
 
 
-def _fold(
-    fit: Fit, X: Array, sigma: Array | float, held_out: Array
-) -> tuple[Array, Array, Array]:
+def _fold(fit: Fit, X: Array, sigma: Array | float, held_out: Array) -> tuple[Array, Array, Array]:
     """Scores of the held-out rows, and the mean and scale at the new ones."""
     sample = fit.sample
     # From scratch, since any start taken from the whole fit has seen the held-out rows.
     fold = fit.recipe.fit(sample.subset(~held_out), SERIAL)
     mean, scale = _mean_and_scale(fold, sample.X[held_out], sample.sigma[held_out])
     scores = np.abs(sample.Y[held_out] - mean) / scale
-    return np.repeat(scores, sample.copies[held_out], axis=0), *_mean_and_scale(
-        fold, X, sigma
-    )
+    return np.repeat(scores, sample.copies[held_out], axis=0), *_mean_and_scale(fold, X, sigma)
 
 
 def _mean_and_scale(fit: Fit, X: Array, sigma: Array | float) -> tuple[Array, Array]:

@@ -50,17 +50,11 @@ def curvature(fit: Fit, level: float) -> Curvature:
     tangent, second = _derivatives(fit)
     second = second.reshape(n_params**2, -1) * np.sqrt(n_params * fit.variance.mean())
     along = second @ tangent.T
-    across = np.linalg.qr((second - along @ tangent).T, mode="r")
-    intrinsic, effects = (
-        faces.reshape(-1, n_params, n_params) for faces in (across, along.T)
-    )
+    across = np.asarray(np.linalg.qr((second - along @ tangent).T, mode="r"))
+    intrinsic, effects = (faces.reshape(-1, n_params, n_params) for faces in (across, along.T))
     cutoff = 0.5 / np.sqrt(fdtri(n_params, fit.dof * len(fit.variance), level))
     return Curvature(
-        _largest(intrinsic),
-        _largest(effects),
-        _rms(intrinsic),
-        _rms(effects),
-        float(cutoff),
+        _largest(intrinsic), _largest(effects), _rms(intrinsic), _rms(effects), float(cutoff)
     )
 
 
@@ -74,9 +68,7 @@ def with_covariance(fit: Fit, form: str) -> Fit:
             f"covariance={form!r} needs a fit at a minimum, and this one's Hessian is not "
             "positive definite. Use covariance='expected'."
         )
-    root = fit.covariance.root @ (
-        axes / eigenvalues ** (0.5 if form == "observed" else 1)
-    )
+    root = fit.covariance.root @ (axes / eigenvalues ** (0.5 if form == "observed" else 1))
     return replace(fit, covariance=replace(fit.covariance, root=root))
 
 
@@ -89,9 +81,7 @@ def _derivatives(fit: Fit) -> tuple[Array, Array]:
         return root.T @ np.concatenate(blocks, axis=2).reshape(len(root), -1)
 
     step = 3e-4 * max(np.sqrt(fit.variance.mean()), 1e-4 * problem.targets.std())
-    second = np.array(
-        [whitened(theta + move) - whitened(theta - move) for move in step * root.T]
-    )
+    second = np.array([whitened(theta + move) - whitened(theta - move) for move in step * root.T])
     return whitened(theta), (second + second.transpose(1, 0, 2)) / (4 * step)
 
 

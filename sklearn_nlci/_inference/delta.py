@@ -12,9 +12,7 @@ def delta_limits(fit: Fit, query: Query, critical: float) -> Array:
     return limits_from_deviations(fit, query, critical, query.deviation[..., None])
 
 
-def limits_from_deviations(
-    fit: Fit, query: Query, critical: float, deviations: Array
-) -> Array:
+def limits_from_deviations(fit: Fit, query: Query, critical: float, deviations: Array) -> Array:
     """Step out ``critical`` deviations on each side, or as the errors' tails require."""
     scores = np.tile([-critical, critical], (len(query.noise), 1))
     if query.predictive and fit.noise.tails is not None:

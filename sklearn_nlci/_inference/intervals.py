@@ -25,39 +25,26 @@ class Request:
     @property
     def tail(self) -> float:
         """The share of misses allowed on each side of each interval."""
-        return (1 - self.level) / (
-            2 * self.n_cells if self.simultaneous == "bonferroni" else 2
-        )
+        return (1 - self.level) / (2 * self.n_cells if self.simultaneous == "bonferroni" else 2)
 
 
 @np.errstate(invalid="ignore")
 def interval_limits(
-    fit: Fit,
-    query: Query,
-    request: Request,
-    replicates: Replicates | None,
-    workers: Workers,
+    fit: Fit, query: Query, request: Request, replicates: Replicates | None, workers: Workers
 ) -> Array:
     """Limits of shape ``(n_outputs, m, 2)``, in the model's units."""
     if replicates is not None:
         max_t = request.simultaneous is True and request.n_cells > 1
-        limits = bootstrap_limits(
-            replicates, query, request.method, request.tail, max_t, workers
-        )
+        limits = bootstrap_limits(replicates, query, request.method, request.tail, max_t, workers)
         if replicates.failed.mean() > 1 - request.level:
             limits[...] = np.nan  # the failures could make up both tails
     else:
-        critical = critical_value(
-            fit, query, request.level, request.simultaneous, request.n_cells
-        )
+        critical = critical_value(fit, query, request.level, request.simultaneous, request.n_cells)
         if request.method == "delta":
             limits = delta_limits(fit, query, critical)
         else:
             limits = profile_limits(fit, query, critical, workers)
     if query.model is fit.model:
-        limits += [
-            -fit.rounding,
-            fit.rounding,
-        ]  # where a unit saturates, nothing else is left
+        limits += [-fit.rounding, fit.rounding]  # where a unit saturates, nothing else is left
     limits[np.isinf(query.deviation)] = -np.inf, np.inf
     return limits

@@ -33,18 +33,16 @@ def invert_curve(fit: Fit, y: Array) -> tuple[Array, Array, float]:
     """The estimates; the grid on which the curve is monotone; and its direction."""
     low, high = fit.sample.X.min(), fit.sample.X.max()
     outside = (high - low) * BEYOND
-    grid = np.concatenate(
-        [low - outside[::-1], np.linspace(low, high, N_INSIDE), high + outside]
-    )
+    grid = np.concatenate([low - outside[::-1], np.linspace(low, high, N_INSIDE), high + outside])
     curve = fit.predict(grid[:, None])[:, 0]
     inside = curve[len(BEYOND) : -len(BEYOND)]
     direction = float(np.sign(inside[-1] - inside[0]))
     rising = np.diff(direction * curve) >= -1e-12 * np.ptp(inside)
     # A network with decay may waver on a plateau, by less than its noise.
     setback = np.max(np.maximum.accumulate(direction * inside) - direction * inside)
-    allowed = fit.decayed * np.sqrt(fit.variance[0]) * fit.scaling.y_scale[
-        0
-    ] + 1e-9 * np.ptp(inside)
+    allowed = fit.decayed * np.sqrt(fit.variance[0]) * fit.scaling.y_scale[0] + 1e-9 * np.ptp(
+        inside
+    )
     if not direction or not setback <= allowed:
         raise ValueError(
             "inverse_interval needs a curve that is monotone over the range of the data, "
@@ -52,10 +50,7 @@ def invert_curve(fit: Fit, y: Array) -> tuple[Array, Array, float]:
         )
     first = len(BEYOND) - int(np.cumprod(rising[: len(BEYOND)][::-1]).sum())
     last = len(grid) - len(BEYOND) + int(np.cumprod(rising[-len(BEYOND) :]).sum())
-    grid, envelope = (
-        grid[first:last],
-        np.maximum.accumulate(direction * curve[first:last]),
-    )
+    grid, envelope = (grid[first:last], np.maximum.accumulate(direction * curve[first:last]))
     unreached = (direction * y <= envelope[0]) | (direction * y >= envelope[-1])
     if unreached.any():
         ends = sorted(direction * envelope[[0, -1]])
@@ -64,9 +59,7 @@ def invert_curve(fit: Fit, y: Array) -> tuple[Array, Array, float]:
             f"{ends[0]:g} and {ends[1]:g}."
         )
     above = np.searchsorted(envelope, direction * y)
-    estimate = _crossing(
-        lambda x: fit.predict(x[:, None])[:, 0], y, grid[above - 1], grid[above]
-    )
+    estimate = _crossing(lambda x: fit.predict(x[:, None])[:, 0], y, grid[above - 1], grid[above])
     return estimate, grid, direction
 
 
@@ -83,35 +76,23 @@ def invert_band(fit: Fit, y: Array, band: Callable[[Array], Array]) -> InverseRe
         limit = np.full(len(y), outward * np.inf)
         if found.any():
             place = excluded.argmax(axis=1)[found]
-            near = outward * np.maximum(
-                outward * away[place - 1], outward * estimate[found]
-            )
-            limit[found] = _crossing(
-                lambda x, k=side: band(x)[:, k], y[found], near, away[place]
-            )
+            near = outward * np.maximum(outward * away[place - 1], outward * estimate[found])
+            limit[found] = _crossing(lambda x, k=side: band(x)[:, k], y[found], near, away[place])
         limits.append(limit)
     return InverseResult(estimate, *limits)
 
 
-def wald_inverse(
-    fit: Fit, y: Array, critical: float, sigma: Array | float | None
-) -> InverseResult:
+def wald_inverse(fit: Fit, y: Array, critical: float, sigma: Array | float | None) -> InverseResult:
     """Symmetric limits, from the band's half-width over the curve's slope."""
     estimate = invert_curve(fit, y)[0]
     step = 1e-6 * np.ptp(fit.sample.X)
-    above, below = (
-        fit.predict(estimate[:, None] + move)[:, 0] for move in (step, -step)
-    )
-    deviation = (
-        response_query(fit, estimate[:, None], sigma).deviation[0] * fit.scaling.y_scale
-    )
+    above, below = (fit.predict(estimate[:, None] + move)[:, 0] for move in (step, -step))
+    deviation = response_query(fit, estimate[:, None], sigma).deviation[0] * fit.scaling.y_scale
     reach = critical * deviation * 2 * step / np.abs(above - below)
     return InverseResult(estimate, estimate - reach, estimate + reach)
 
 
-def _crossing(
-    function: Callable[..., Array], y: Array, one: Array, other: Array
-) -> Array:
+def _crossing(function: Callable[..., Array], y: Array, one: Array, other: Array) -> Array:
     bracket = np.minimum(one, other), np.maximum(one, other)
     result = find_root(
         lambda x, target: function(x) - target,

@@ -38,9 +38,7 @@ def profile_limits(fit: Fit, query: Query, critical: float, workers: Workers) ->
     # In another minimum the units have other roles, so only predictions compare.
     if fit.members.rivals is not None and query.model is fit.model:
         for theta in fit.members.rivals[:, None]:
-            distances = np.fmax(
-                distances, _rival_distances(fit, query, theta, critical, workers)
-            )
+            distances = np.fmax(distances, _rival_distances(fit, query, theta, critical, workers))
     return limits_from_deviations(fit, query, critical, distances / critical)
 
 
@@ -49,24 +47,18 @@ def _rival_distances(
 ) -> Array:
     """How far the part of the confidence region around another minimum reaches."""
     problem = fit.problem
-    least, other = (
-        np.sum(problem.residuals(point) ** 2) for point in (fit.members.theta, theta)
-    )
+    least, other = (np.sum(problem.residuals(point) ** 2) for point in (fit.members.theta, theta))
     room = critical**2 - (other - least) / fit.variance.mean()
     if room < 0.1:
         return np.zeros(1)
     rival = replace(
-        fit,
-        members=replace(fit.members, theta=theta),
-        covariance=factor_covariance(problem, theta),
+        fit, members=replace(fit.members, theta=theta), covariance=factor_covariance(problem, theta)
     )
     there = linearised_query(rival, fit.model, query.inputs, query.variance)
     # The variances only set the first guess, and a rival's are often wild.
     guess = np.minimum(there.unit_variance, 100 * query.unit_variance)
     there = replace(query, values=there.values, unit_variance=guess)
-    distances = profile_distances(
-        rival, there, np.sqrt(room) * np.array([-1, 1]), workers
-    )
+    distances = profile_distances(rival, there, np.sqrt(room) * np.array([-1, 1]), workers)
     return distances + (there.centre - query.centre)[..., None] * [-1, 1]
 
 
@@ -109,12 +101,11 @@ def profile_distances(fit: Fit, query: Query, scores: Array, workers: Workers) -
             )
     accuracy = 1e-2 if fit.decayed else 1e-3
     search = partial(_search, accuracy=accuracy, max_iter=fit.recipe.max_iter)
+    workers = workers.for_work(20 * searched.sum() * problem.step_work)
     for place, result in zip(places, workers.map(search, tasks, "profile")):
         distances[place] = result
     # Members combine as their variances do in the delta method.
-    return np.sqrt(
-        np.mean(distances**2, axis=0) + query.model_variance[..., None] * scores**2
-    )
+    return np.sqrt(np.mean(distances**2, axis=0) + query.model_variance[..., None] * scores**2)
 
 
 class _Base(NamedTuple):
@@ -160,30 +151,15 @@ class _Limits:
         model, theta, root = self.base.problem.model, self.base.theta, self.base.root
         inputs, cells = self.inputs.T[None], np.arange(len(self.inputs))
         centre = model.evaluate(theta[None], inputs).values()[0, self.outputs, cells]
-        whitened = (
-            gradient(model, theta, inputs)[:, self.outputs * len(cells) + cells].T
-            @ root
-        )
-        total = np.sum(whitened**2, axis=1) + (
-            0 if self.weight is None else self.weight**-2
-        )
+        whitened = gradient(model, theta, inputs)[:, self.outputs * len(cells) + cells].T @ root
+        total = np.sum(whitened**2, axis=1) + (0 if self.weight is None else self.weight**-2)
         return centre, whitened @ root.T * (self.signs / total)[:, None]
 
     def refit(
-        self,
-        active: Array,
-        start: Array,
-        target: Array,
-        weight: Array,
-        tol: float,
-        max_iter: int,
+        self, active: Array, start: Array, target: Array, weight: Array, tol: float, max_iter: int
     ) -> tuple[Array, Array, Array, Array]:
         """Solutions, their psi, their rise in total cost, and whether they converged."""
-        data, cells, outputs = (
-            self.base.problem,
-            np.arange(len(active)),
-            self.outputs[active],
-        )
+        data, cells, outputs = (self.base.problem, np.arange(len(active)), self.outputs[active])
         order = order_for(*start.shape)
 
         def extended(rows: Array | float, size: int) -> Array:
@@ -193,16 +169,12 @@ class _Limits:
 
         inputs = extended(data.inputs, data.inputs.shape[1])
         targets = extended(data.targets, data.model.n_outputs)
-        weights = extended(
-            1.0 if data.weights is None else data.weights, data.model.n_outputs
-        )
+        weights = extended(1.0 if data.weights is None else data.weights, data.model.n_outputs)
         inputs[..., -1] = self.inputs[active]
         targets[cells, outputs, -1], weights[cells, outputs, -1] = target, weight
         problem = Problem(data.model, inputs, targets, weights, data.penalty)
         solution = solve(problem, start, tol=tol, max_iter=max_iter)
-        psi = data.model.evaluate(solution.theta, inputs[..., -1:]).values()[
-            cells, outputs, 0
-        ]
+        psi = data.model.evaluate(solution.theta, inputs[..., -1:]).values()[cells, outputs, 0]
         return solution.theta, psi, solution.cost - self.base.cost, solution.converged
 
 
@@ -211,9 +183,7 @@ def _search(limits: _Limits, *, accuracy: float, max_iter: int) -> Array:
     """Safeguarded Newton on ``tau / t = 1``. Unverified limits are NaN."""
     base, n_limits = limits.base, len(limits.guess)
     centre, direction = limits.linearised()
-    tol = (
-        0.05 * accuracy * limits.threshold.min() / (base.cost + limits.threshold.max())
-    )
+    tol = 0.05 * accuracy * limits.threshold.min() / (base.cost + limits.threshold.max())
     result = np.full(n_limits, np.nan)
     # The farthest point known to be inside the threshold, and the nearest outside it.
     inside, outside = np.zeros(n_limits), np.full(n_limits, np.inf)
@@ -232,9 +202,7 @@ def _search(limits: _Limits, *, accuracy: float, max_iter: int) -> Array:
         target = centre[active] + sign * aim
         # The first target is only a guess, so slow refits need not finish at it.
         steps = max_iter if attempt else min(max_iter, 6)
-        theta, psi, rise, converged = limits.refit(
-            active, start, target, weight, tol, steps
-        )
+        theta, psi, rise, converged = limits.refit(active, start, target, weight, tol, steps)
         gap, distance = sign * (target - psi), aim
         if limits.weight is None:
             distance, rise = aim - gap, rise - (weight * gap) ** 2
@@ -257,21 +225,15 @@ def _search(limits: _Limits, *, accuracy: float, max_iter: int) -> Array:
         # The model itself can stop psi short of the threshold, as an asymptote does.
         bounded = stalls[active] >= MAX_STALLS
         result[active] = np.select(
-            [verified, bounded, low > limits.horizon[active]],
-            [corrected, low, np.inf],
-            np.nan,
+            [verified, bounded, low > limits.horizon[active]], [corrected, low, np.inf], np.nan
         )
 
         # A bracket that closes without a crossing may have a poor local minimum for its end.
         reopened = (high < low * (1 + accuracy)) & (stalls[active] < 2)
         high = outside[active] = np.where(reopened, np.inf, high)
-        halved = np.where(
-            np.isfinite(high), (low + high) / 2, 3 * np.where(low > 0, low, wanted)
-        )
+        halved = np.where(np.isfinite(high), (low + high) / 2, 3 * np.where(low > 0, low, wanted))
         usable = (newton > low) & (newton < np.minimum(high, 3 * wanted))
-        usable &= (
-            attempt < 4 or attempt % 2 == 1
-        )  # by now Newton's method is in trouble
+        usable &= attempt < 4 or attempt % 2 == 1  # by now Newton's method is in trouble
         wanted = np.where(usable, newton, halved)
         lag = np.where(usable, np.minimum(slope * wanted, STIFFNESS**2), 1)
         near = usable & (ratio < 1.2)
@@ -280,10 +242,5 @@ def _search(limits: _Limits, *, accuracy: float, max_iter: int) -> Array:
         going = np.isnan(result[active])
         if not going.any():
             break
-        active, wanted, lag, start = (
-            active[going],
-            wanted[going],
-            lag[going],
-            start[going],
-        )
+        active, wanted, lag, start = (active[going], wanted[going], lag[going], start[going])
     return result

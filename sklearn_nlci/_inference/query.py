@@ -56,16 +56,12 @@ class Query:
 
 def response_query(fit: Fit, X: Array, sigma: Array | float | None = None) -> Query:
     """The mean response at ``X`` or, given their ``sigma``, new observations there."""
-    query = linearised_query(
-        fit, fit.model, fit.scaling.inputs(X), fit.variance[:, None]
-    )
+    query = linearised_query(fit, fit.model, fit.scaling.inputs(X), fit.variance[:, None])
     if fit.edges is not None:
         query = replace(query, edge_variance=fit.edges.variance(query.inputs))
     if sigma is None:
         return query
-    noise = fit.noise.deviation(query.inputs, query.centre) * (
-        sigma / fit.sample.sigma_unit
-    )
+    noise = fit.noise.deviation(query.inputs, query.centre) * (sigma / fit.sample.sigma_unit)
     return replace(query, noise=noise, predictive=True)
 
 
@@ -86,9 +82,7 @@ def linearised_query(fit: Fit, model: Model, inputs: Array, variance: Array) -> 
     return Query(model, inputs, values, unit_variance, variance, zeros, zeros, False)
 
 
-def gradients(
-    model: Model, theta: Array, inputs: Array
-) -> Iterator[tuple[slice, Array]]:
+def gradients(model: Model, theta: Array, inputs: Array) -> Iterator[tuple[slice, Array]]:
     """Blocks of rows with their gradients, ``(p, n_outputs * rows)``, at one ``theta``."""
     for rows in blocks(inputs.shape[2], BLOCK // (model.n_params * model.n_outputs)):
         yield rows, gradient(model, theta, inputs[..., rows])

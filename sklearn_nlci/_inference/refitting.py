@@ -24,14 +24,10 @@ def refit_all(fit: Fit, problem: Problem, start: Array) -> tuple[Array, Array, A
     tol = fit.recipe.tolerance(fit.sample)
     # A sample with few distinct rows can be fitted exactly, and its cost sets no scale.
     negligible = 0.1 * tol * fit.variance.min() * fit.dof
-    run = partial(
-        solve, tol=tol, max_iter=max_iter, negligible=negligible, thrifty=True
-    )
+    run = partial(solve, tol=tol, max_iter=max_iter, negligible=negligible, thrifty=True)
     if fit.coarse:
         steps = min(SINGLE_PRECISION_STEPS * (10 if fit.decayed else 1), max_iter)
-        theta, cost, converged, *_ = run(
-            problem.in_single_precision(), start, max_iter=steps
-        )
+        theta, cost, converged, *_ = run(problem.in_single_precision(), start, max_iter=steps)
     else:
         theta, cost, converged, *_ = run(problem, start)
     for damping in (WARM_DAMPING, COLD_DAMPING):
@@ -70,9 +66,7 @@ def seek_better_minima(
         )
         bend = (there - here).ravel() - (end - fit.members.theta[0]) @ jacobian
         if not bend @ bend > STRAIGHT**2 * fit.variance.mean():
-            candidates.append(
-                np.empty(0, dtype=int)
-            )  # a straight valley has one minimum
+            candidates.append(np.empty(0, dtype=int))  # a straight valley has one minimum
             continue
         across = np.linalg.svd(jacobian / scale[:, None], full_matrices=False)[2][:-1]
         errors = (weights * problem.targets - there).reshape(len(theta), -1)
@@ -85,9 +79,7 @@ def seek_better_minima(
         return
     starts = np.repeat(ends, [len(rows) for rows in candidates], axis=0)
     rivals, rival_cost, settled = refit_all(fit, problem.select(chosen), starts)
-    for k in np.flatnonzero(
-        settled & (rival_cost < cost[chosen] * (1 - 3 * fit.recipe.tol))
-    ):
+    for k in np.flatnonzero(settled & (rival_cost < cost[chosen] * (1 - 3 * fit.recipe.tol))):
         row = chosen[k]
         if rival_cost[k] < cost[row]:
             theta[row], cost[row], converged[row] = rivals[k], rival_cost[k], True

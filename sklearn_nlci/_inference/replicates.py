@@ -61,18 +61,14 @@ class Replicates:
         values = np.empty((model.n_outputs, inputs.shape[2], len(self.theta)))
         for part in self._parts(slice(0, len(self.theta)), inputs.shape[2] // 2):
             own = inputs if len(inputs) == 1 else inputs[part]
-            values[..., part] = (
-                model.evaluate(self.theta[part], own).values().transpose(1, 2, 0)
-            )
+            values[..., part] = model.evaluate(self.theta[part], own).values().transpose(1, 2, 0)
         return values
 
     def with_systems(self) -> "Replicates":
         """Keep each replicate's ``J'J`` for repeated use, if that takes little memory."""
         if self.theta.size * self.theta.shape[1] > 32 * BLOCK:
             return self
-        return replace(
-            self, systems=np.concatenate([part for _, part in self._systems()])
-        )
+        return replace(self, systems=np.concatenate([part for _, part in self._systems()]))
 
     def unit_variances(self, query: Query) -> Array:
         """``g' inv(A) g`` from each replicate's own Jacobians, ``(n_outputs, m, B)``."""
@@ -82,14 +78,8 @@ class Replicates:
             for part in self._parts(whole, query.noise.size):
                 theta = self.theta[part]
                 system = systems[part.start - whole.start : part.stop - whole.start]
-                ridge = penalties[_members(self.fit, part)] + 1e-12 * gram_diagonal(
-                    system
-                )
-                columns = (
-                    model.evaluate(theta, query.inputs)
-                    .jacobian()
-                    .reshape(*theta.shape, -1)
-                )
+                ridge = penalties[_members(self.fit, part)] + 1e-12 * gram_diagonal(system)
+                columns = model.evaluate(theta, query.inputs).jacobian().reshape(*theta.shape, -1)
                 variances[:, part] = factorise(system, ridge).quadratic(columns).T
         return variances.reshape(*query.noise.shape, -1)
 
@@ -151,11 +141,7 @@ def shrinkage_draws(replicates: Replicates) -> tuple[Array, Array]:
 
 
 def refit(
-    resampler: Resampler,
-    n_resamples: int,
-    seed: int,
-    workers: Workers,
-    cold: bool = False,
+    resampler: Resampler, n_resamples: int, seed: int, workers: Workers, cold: bool = False
 ) -> Replicates:
     """``cold`` refits forget the fit's weights, for judging them on rows they lack."""
     fit = resampler.fit
@@ -180,18 +166,12 @@ def _members(fit: Fit, part: slice) -> Array:
     return np.arange(part.start, part.stop) % len(fit.members.theta)
 
 
-def _refit_chunk(
-    resampler: Resampler, cold: bool, chunk: Chunk
-) -> tuple[Array, Array, Array]:
+def _refit_chunk(resampler: Resampler, cold: bool, chunk: Chunk) -> tuple[Array, Array, Array]:
     fit, members = resampler.fit, _members(resampler.fit, chunk.part)
     problem = resampler.draw(members, chunk.seed)
-    start = (
-        fit.members.theta if len(fit.members.theta) == 1 else fit.members.theta[members]
-    )
+    start = fit.members.theta if len(fit.members.theta) == 1 else fit.members.theta[members]
     if cold:
-        fresh = fit.recipe.fresh_starts(
-            fit, len(members), np.random.default_rng(chunk.seed)
-        )
+        fresh = fit.recipe.fresh_starts(fit, len(members), np.random.default_rng(chunk.seed))
         start = start if fresh is None else fresh
     theta, cost, converged = refit_all(fit, problem, start)
     if not (fit.decayed or resampler.reweights):

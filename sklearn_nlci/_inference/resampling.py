@@ -58,9 +58,7 @@ class Resampler:
             errors = np.empty((len(pool), *shape))
             for stratum in np.unique(strata):
                 places = np.flatnonzero(strata == stratum)
-                errors[:, places] = pool[
-                    :, rng.choice(places, (len(places), len(members)))
-                ]
+                errors[:, places] = pool[:, rng.choice(places, (len(places), len(members)))]
         errors = errors.transpose(2, 0, 1)
         if problem.weights is not None:
             errors /= problem.weights
@@ -94,14 +92,10 @@ class Resampler:
             for stratum in [None] if strata is None else np.unique(strata):
                 places = slice(None) if strata is None else strata == stratum
                 total = sizes[places].sum()
-                drawn[:, places] = rng.multinomial(
-                    int(total), sizes[places] / total, n_samples
-                )
+                drawn[:, places] = rng.multinomial(int(total), sizes[places] / total, n_samples)
         return _tally(np.broadcast_to(rows, drawn.shape), len(self.fit.sample.X), drawn)
 
-    def _block_counts(
-        self, n_rows: int, n_samples: int, rng: np.random.Generator
-    ) -> Array:
+    def _block_counts(self, n_rows: int, n_samples: int, rng: np.random.Generator) -> Array:
         """Circular blocks, so that every row is equally likely."""
         length = self.block_length or round(1.5 * n_rows ** (1 / 3))
         starts = rng.integers(n_rows, size=(n_samples, -(-n_rows // length), 1))
@@ -124,16 +118,10 @@ class Resampler:
         rows, sizes, strata = self._units
         copies = np.minimum(sizes, MAX_COPIES).astype(int)
         unit = np.repeat(np.arange(len(rows)), copies)
-        return (
-            rows[unit],
-            (sizes / copies)[unit],
-            None if strata is None else strata[unit],
-        )
+        return (rows[unit], (sizes / copies)[unit], None if strata is None else strata[unit])
 
 
 def _tally(labels: Array, n_labels: int, amounts: Array) -> Array:
     """Sum ``amounts`` by label, within each row."""
     flat = labels + n_labels * np.arange(len(labels))[:, None]
-    return np.bincount(flat.ravel(), amounts.ravel(), n_labels * len(labels)).reshape(
-        -1, n_labels
-    )
+    return np.bincount(flat.ravel(), amounts.ravel(), n_labels * len(labels)).reshape(-1, n_labels)

@@ -31,14 +31,10 @@ def score_test(
 ) -> tuple[Array, Array, Array]:
     """Row positions, the statistic's path over them, and null draws of its maximum."""
     rows = fit.sample.source_row
-    inputs, weights = (
-        fit.scaling.inputs(fit.sample.X[rows]),
-        np.sqrt(fit.precision[0, rows]),
-    )
+    inputs, weights = (fit.scaling.inputs(fit.sample.X[rows]), np.sqrt(fit.precision[0, rows]))
     varying = inputs[0, np.ptp(inputs[0], axis=1) > 0]
     directions = (
-        np.vstack([np.ones(len(rows)), varying - varying.mean(axis=1, keepdims=True)])
-        * weights
+        np.vstack([np.ones(len(rows)), varying - varying.mean(axis=1, keepdims=True)]) * weights
     )
     basis = _fitted_space(fit, inputs, weights, directions)
     if window is None:
@@ -69,16 +65,10 @@ def score_test(
 
     pool = fit.standardised_residuals[0, rows]
     null = [
-        path(pool * rng.choice([-1.0, 1.0], (part.stop - part.start, len(rows)))).max(
-            axis=1
-        )
+        path(pool * rng.choice([-1.0, 1.0], (part.stop - part.start, len(rows)))).max(axis=1)
         for part in blocks(n_resamples, BLOCK // len(rows))
     ]
-    return (
-        positions,
-        path((weights * fit.residuals[0, rows])[None])[0],
-        np.concatenate(null),
-    )
+    return (positions, path((weights * fit.residuals[0, rows])[None])[0], np.concatenate(null))
 
 
 def _fitted_space(fit: Fit, inputs: Array, weights: Array, linear: Array) -> Array:
@@ -114,9 +104,7 @@ def rolling_forecasts(
     n_params = fit.model.n_params
     size = CHUNK_WORK / 4 / (window * n_params * (min(window, n_params) + 60))
     tasks = [(series[part], starts[part]) for part in blocks(len(series), int(size))]
-    results = workers.map(
-        partial(_refit_windows, fit, window, targets), tasks, "rolling refits"
-    )
+    results = workers.map(partial(_refit_windows, fit, window, targets), tasks, "rolling refits")
     forecasts, failed = (np.concatenate(parts) for parts in zip(*results))
     return forecasts.reshape(n_series, -1), failed
 

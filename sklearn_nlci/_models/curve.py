@@ -59,15 +59,11 @@ def call_in_batch(func: Function, params: Array, inputs: Array, order: str) -> A
     if order == "F":
         values = func(as_argument(inputs.transpose(1, 2, 0)), *params.T.copy()).T
     else:
-        values = func(
-            as_argument(inputs.transpose(1, 0, 2)), *params.T[:, :, None].copy()
-        )
+        values = func(as_argument(inputs.transpose(1, 0, 2)), *params.T[:, :, None].copy())
     return np.asarray(values, dtype=float)
 
 
-def call_one_by_one(
-    func: Function, params: Array, inputs: Array, tail: tuple[int, ...]
-) -> Array:
+def call_one_by_one(func: Function, params: Array, inputs: Array, tail: tuple[int, ...]) -> Array:
     values = np.full((len(params), inputs.shape[2], *tail), np.nan)
     for b, row in enumerate(params):
         # The `math` module raises outside its domain, where NumPy gives NaN.
@@ -92,9 +88,7 @@ class _CurveEvaluation(Evaluation):
         if curve.jac is not None:
             params = curve.user_params(self.theta)
             rows = call_one_by_one(curve.jac, params, self.inputs, (n_params,))
-            jacobian[...] = (
-                rows if curve.axes is None else rows @ curve.axes
-            ).transpose(0, 2, 1)
+            jacobian[...] = (rows if curve.axes is None else rows @ curve.axes).transpose(0, 2, 1)
             return jacobian[:, :, None]
         for j, step in enumerate(curve.steps):
             above, rise = self._moved(j, step)
@@ -104,11 +98,7 @@ class _CurveEvaluation(Evaluation):
             if curve.central and not np.isfinite(column).all():
                 # At the edge of the function's domain only one side exists.
                 for side, length in ((above, rise), (below, fall)):
-                    np.copyto(
-                        column,
-                        (side - self.centre) / length,
-                        where=~np.isfinite(column),
-                    )
+                    np.copyto(column, (side - self.centre) / length, where=~np.isfinite(column))
         return jacobian[:, :, None]
 
     def _moved(self, j: int, step: float) -> tuple[Array, Array]:

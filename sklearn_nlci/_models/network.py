@@ -54,9 +54,7 @@ class Network(Model):
         views, start = [], 0
         for shape in self.shapes:
             stop = start + shape[0] * shape[1]
-            views.append(
-                flat[:, start:stop].reshape(len(flat), *shape, *flat.shape[2:])
-            )
+            views.append(flat[:, start:stop].reshape(len(flat), *shape, *flat.shape[2:]))
             start = stop
         return views
 
@@ -74,9 +72,7 @@ class Network(Model):
         later[-1][0, : int(self.intercept)] = -1
         return labels[0]
 
-    def starts(
-        self, inputs: Array, steepness: Array, rng: np.random.Generator
-    ) -> Array:
+    def starts(self, inputs: Array, steepness: Array, rng: np.random.Generator) -> Array:
         """Random weights, with each first unit turning at some row of the data.
 
         ``steepness`` is the length of those units' weight vectors, ``(n_starts, units)``.

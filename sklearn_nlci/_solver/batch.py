@@ -16,6 +16,8 @@ Order: TypeAlias = Literal["C", "F"]
 
 # Elements in one work array: small enough for the cache, large enough to hide Python.
 BLOCK = 2**19
+# Starts share a batch until a step of that batch costs this many multiply-adds.
+BATCH_WORK = 3e7
 
 
 def order_for(n_problems: int, n_params: int) -> Order:

@@ -35,9 +35,7 @@ class Search:
         self.order = order_for(n_problems, n_params)
         self.problem = problem
         # From one start, problems that differ only in their targets share a Jacobian.
-        shared = len(problem.inputs) == 1 and (
-            problem.weights is None or len(problem.weights) == 1
-        )
+        shared = len(problem.inputs) == 1 and (problem.weights is None or len(problem.weights) == 1)
         if not shared:
             start = self._spread(start, n_problems)
         first = problem.linearise(start)
@@ -73,9 +71,7 @@ class Search:
         # A poor step shows how much curvature was missing along it: add that at once.
         missing = np.minimum(1 - ratio, 1) * gain / dot(step, self.scale * step)
         missing = np.where(ratio < 0.5, missing, 0)
-        self.damping = np.fmax(
-            np.maximum(scaled, 1e-17), np.where(missing < 1e30, missing, 0)
-        )
+        self.damping = np.fmax(np.maximum(scaled, 1e-17), np.where(missing < 1e30, missing, 0))
         self.growth = np.where(accepted, 4.0, 2 * self.growth)
         if not self.problem.model.standardised:
             # Never shrinking keeps a parameter from running off where it has no effect.
@@ -85,9 +81,7 @@ class Search:
     def keep(self, index: Array) -> None:
         self.order = order_for(len(index), self.point.theta.shape[1])
         self.problem = self.problem.select(index, self.order)
-        self.point = Linearisation(
-            *(take(part, index, self.order) for part in self.point)
-        )
+        self.point = Linearisation(*(take(part, index, self.order) for part in self.point))
         self.scale = take(self.scale, index, self.order)
         self.cost, self.damping = self.cost[index], self.damping[index]
         self.growth = self.growth[index]
@@ -155,8 +149,7 @@ def solve(
             gained = milestone[active] - search.cost
             converged |= (iteration > CRAWL_STEPS) & (
                 gained
-                < CRAWL_STEPS
-                * (tol * search.cost + 1e9 * rounding * problem.model.standardised)
+                < CRAWL_STEPS * (tol * search.cost + 1e9 * rounding * problem.model.standardised)
             )
             milestone[active] = search.cost
         converged &= np.isfinite(search.cost)
@@ -185,6 +178,4 @@ def _rounding(problem: Problem) -> float:
     weights = 1 if problem.weights is None else problem.weights[0]
     targets = problem.targets[0].astype(float)
     offset = 0 if problem.model.standardised else targets.mean()
-    return float(
-        np.sum(weights**2 * (1e-28 * targets**2 + 1e-19 * (targets - offset) ** 2))
-    )
+    return float(np.sum(weights**2 * (1e-28 * targets**2 + 1e-19 * (targets - offset) ** 2)))

@@ -31,9 +31,7 @@ def factorise(system: Array, ridge: Array) -> Factor:
         return _Dual(system, ridge)
     n_problems, size = max(len(system), len(ridge)), system.shape[1]
     order: Order = "F" if size <= 40 and n_problems >= max(32, size**2 // 4) else "C"
-    matrices = np.empty(
-        (n_problems, size, size), system.dtype if order == "F" else float, order
-    )
+    matrices = np.empty((n_problems, size, size), system.dtype if order == "F" else float, order)
     matrices[...] = system
     pivots = diagonal(matrices)
     pivots *= 1 + JITTER
@@ -57,9 +55,7 @@ class _Interleaved:
         for j in range(self.size):
             column = matrices[:, j:, j]
             if j:
-                column -= np.einsum(
-                    "bik,bk->bi", matrices[:, j:, :j], matrices[:, j, :j]
-                )
+                column -= np.einsum("bik,bk->bi", matrices[:, j:, :j], matrices[:, j, :j])
             column /= np.sqrt(column[:, :1])
 
     def solve(self, vectors: Array) -> Array:
@@ -84,9 +80,7 @@ class _Interleaved:
         reciprocal = 1 / diagonal(self.lower)
         for j in range(self.size):
             if j:
-                columns[:, j] -= np.einsum(
-                    "bk,bkm->bm", self.lower[:, j, :j], columns[:, :j]
-                )
+                columns[:, j] -= np.einsum("bk,bkm->bm", self.lower[:, j, :j], columns[:, :j])
             columns[:, j] *= reciprocal[:, j, None]
         return np.einsum("bpm,bpm->bm", columns, columns)
 
@@ -104,9 +98,7 @@ class _OneByOne:
         return np.array([lapack.dpotrs(u, b)[0] for u, b in zip(self.uppers, vectors)])
 
     def quadratic(self, columns: Array) -> Array:
-        whitened = (
-            blas.dtrsm(1.0, u, g.T, side=1) for u, g in zip(self.uppers, columns)
-        )
+        whitened = (blas.dtrsm(1.0, u, g.T, side=1) for u, g in zip(self.uppers, columns))
         return np.array([dot(rows, rows) for rows in whitened])
 
     def inverse_diagonal(self) -> Array:

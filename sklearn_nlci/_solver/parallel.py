@@ -40,19 +40,24 @@ class Workers:
     n_jobs: int | None = None
     verbose: bool = False
 
+    def for_work(self, work: float) -> "Workers":
+        """No workers of our own for a job that is quicker than starting them."""
+        return self if work > 1e9 else Workers(None, self.verbose)
+
     def map(
         self, function: Callable[[Task], Result], tasks: Sequence[Task], label: str
     ) -> list[Result]:
         if len(tasks) == 1 and not self.verbose:
             return [_run(function, tasks[0])]
         calls = (delayed(_run)(function, task) for task in tasks)
+        n_jobs = self.n_jobs if len(tasks) > 1 else 1
         with numerical_work():
             if not self.verbose:
-                return list(Parallel(n_jobs=self.n_jobs)(calls))
+                return list(Parallel(n_jobs=n_jobs)(calls))
             from tqdm.auto import tqdm  # slow to import
 
             with tqdm(total=len(tasks), desc=label) as bar:
-                return list(_ParallelWithBar(bar, self.n_jobs)(calls))
+                return list(_ParallelWithBar(bar, n_jobs)(calls))
 
 
 SERIAL = Workers(n_jobs=1)

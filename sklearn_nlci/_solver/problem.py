@@ -58,10 +58,8 @@ class Problem:
 
     def in_single_precision(self) -> "Problem":
         """The same problems, at about half the cost. See `single_precision_suffices`."""
-        inputs, targets, weights = (
-            None if array is None else array.astype(np.float32)
-            for array in (self.inputs, self.targets, self.weights)
-        )
+        inputs, targets = self.inputs.astype(np.float32), self.targets.astype(np.float32)
+        weights = None if self.weights is None else self.weights.astype(np.float32)
         return replace(self, inputs=inputs, targets=targets, weights=weights)
 
     @property
@@ -115,11 +113,7 @@ class Problem:
             theta,
             np.empty(n_problems),
             np.empty_like(theta, order=order),
-            np.empty(
-                (n_problems, n_params, min(n_params, self.n_cells)),
-                self.targets.dtype,
-                order,
-            )
+            np.empty((n_problems, n_params, min(n_params, self.n_cells)), self.targets.dtype, order)
             if system is None
             else system,
         )
@@ -204,7 +198,5 @@ class Problem:
             moments.append(apply(basis, self._errors(evaluation, rows, order), order))
         factor = factorise(sum(products[1:], products[0]), self.penalty[:, linear])
         # As a correction, it cannot make things worse when the basis is near collinear.
-        slope = (
-            sum(moments[1:], moments[0]) - self.penalty[:, linear] * theta[:, linear]
-        )
+        slope = sum(moments[1:], moments[0]) - self.penalty[:, linear] * theta[:, linear]
         theta[:, linear] += factor.solve(slope)

@@ -93,11 +93,7 @@ def simulate_coverage(
     *,
     truth: Callable[[Any], ArrayLike] | None = None,
     noise_std: float | Callable[[Any], ArrayLike] | None = None,
-    methods: Sequence[str] | Mapping[str, Mapping[str, Any]] = (
-        "delta",
-        "profile",
-        "bootstrap",
-    ),
+    methods: Sequence[str] | Mapping[str, Mapping[str, Any]] = ("delta", "profile", "bootstrap"),
     n_simulations: int = 500,
     confidence_level: float = 0.95,
     kind: str = "confidence",
@@ -160,11 +156,7 @@ def simulate_coverage(
     """
     check.check_choice("kind", kind, check.KINDS)
     check.check_count("n_simulations", n_simulations, 2)
-    shared = {
-        "confidence_level": check.check_level(confidence_level),
-        "kind": kind,
-        **options,
-    }
+    shared = {"confidence_level": check.check_level(confidence_level), "kind": kind, **options}
     requests = _requests(methods, shared)
     if not callable(noise_std) and noise_std is not None:
         check.check_number("noise_std", noise_std, "a function of the rows or ")
@@ -217,9 +209,7 @@ def _requests(
         methods = {name: {"method": name} for name in np.ravel(methods).tolist()}
     if not methods:
         raise ValueError("methods must name at least one method.")
-    plain = {
-        name: value for name, value in shared.items() if name not in RESAMPLING_OPTIONS
-    }
+    plain = {name: value for name, value in shared.items() if name not in RESAMPLING_OPTIONS}
     requests = {}
     for label, own in methods.items():
         method = own.get("method", "delta")
@@ -266,14 +256,10 @@ class _Source:
         return cls(inner.reshape(mean.shape), deviation, fitted)
 
     def draw(self, rng: np.random.Generator, noisy: bool) -> Array:
-        values = self.mean + noisy * self.deviation * rng.standard_normal(
-            self.mean.shape
-        )
+        values = self.mean + noisy * self.deviation * rng.standard_normal(self.mean.shape)
         if self.fitted is None:
             return values
-        return self.fitted.outer_values(values.reshape(len(values), -1)).reshape(
-            values.shape
-        )
+        return self.fitted.outer_values(values.reshape(len(values), -1)).reshape(values.shape)
 
 
 @dataclass(frozen=True)
@@ -291,14 +277,8 @@ class _Study:
         """Limits less the truth, ``(simulations, methods, points, 2)``; and who warned."""
         gaps, warned = [], []
         for rng in map(np.random.default_rng, seeds):
-            y, target = (
-                self.at_design.draw(rng, True),
-                self.at_query.draw(rng, self.predictive),
-            )
-            with (
-                config_context(**self.config),
-                warnings.catch_warnings(record=True) as caught,
-            ):
+            y, target = (self.at_design.draw(rng, True), self.at_query.draw(rng, self.predictive))
+            with config_context(**self.config), warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", ConvergenceWarning)
                 fitted = seeded_clone(self.estimator, check.draw_seed(rng))
                 limits = self._limits(unwrap(fitted.fit(self.X, y)))
@@ -312,11 +292,7 @@ class _Study:
             source: Any = fitted.core
             if request["method"] in bootstrap.METHODS:
                 request = dict(request)
-                plan = {
-                    name: request.pop(name)
-                    for name in RESAMPLING_OPTIONS
-                    if name in request
-                }
+                plan = {name: request.pop(name) for name in RESAMPLING_OPTIONS if name in request}
                 key = tuple(plan.items())
                 if key not in refits:
                     refits[key] = fitted.core.bootstrap(**plan)

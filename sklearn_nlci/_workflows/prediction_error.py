@@ -46,12 +46,7 @@ class BootstrapErrorResult(Tabular):
         """The four estimates, as columns."""
         return {
             "estimate": ["apparent", "mean bootstrap", "out-of-bag", ".632+"],
-            "error": [
-                self.apparent,
-                self.mean_bootstrap,
-                self.out_of_bag,
-                self.point632_plus,
-            ],
+            "error": [self.apparent, self.mean_bootstrap, self.out_of_bag, self.point632_plus],
         }
 
 
@@ -101,23 +96,15 @@ def bootstrap_error(
     fitted.core._reported(np.zeros(0), replicates)
     fit, rows = replicates.fit, fitted.checked_rows(X)
     sample = fit.sample
-    if len(sample.source_row) != len(responses):
-        raise ValueError(
-            "bootstrap_error needs an estimator that is fitted to these rows."
-        )
 
     own_losses, unseen_loss, unseen = [], np.zeros(len(rows)), np.zeros(len(rows))
     for chunk in replicates.chunks:
         theta = replicates.theta[chunk.part]
-        drawn = replicates.resampler.counts(
-            len(theta), np.random.default_rng(chunk.seed)
-        )
+        drawn = replicates.resampler.counts(len(theta), np.random.default_rng(chunk.seed))
         drawn = (drawn / sample.counts)[:, sample.source_row]
         values = replace(fit.members, theta=theta).values(fit.scaling.inputs(rows))
         values = fit.scaling.responses(values.swapaxes(1, 2))
-        values = fitted.outer_values(values.reshape(-1, responses.shape[1])).reshape(
-            values.shape
-        )
+        values = fitted.outer_values(values.reshape(-1, responses.shape[1])).reshape(values.shape)
         losses = np.mean(loss(responses, values), axis=2)
         own_losses.append(np.mean(drawn * losses, axis=1))
         unseen_loss += np.sum(losses, axis=0, where=drawn == 0)
@@ -128,18 +115,13 @@ def bootstrap_error(
     out_of_bag = unseen_loss / np.where(unseen > 0, unseen, np.nan)
     rng = np.random.default_rng(seed)
     chance = np.mean(
-        [
-            np.mean(loss(responses, rng.permutation(predictions)))
-            for _ in range(N_SHUFFLES)
-        ]
+        [np.mean(loss(responses, rng.permutation(predictions))) for _ in range(N_SHUFFLES)]
     )
     return BootstrapErrorResult(
         apparent=float(apparent.mean()),
         mean_bootstrap=float(np.concatenate(own_losses).mean()),
         out_of_bag=float(np.nanmean(out_of_bag)),
-        point632_plus=point632_plus(
-            apparent.mean(), np.nanmean(out_of_bag), float(chance)
-        ),
+        point632_plus=point632_plus(apparent.mean(), float(np.nanmean(out_of_bag)), float(chance)),
         apparent_by_row=apparent,
         out_of_bag_by_row=out_of_bag,
     )

@@ -55,10 +55,7 @@ class IntervalScorer:
 
     def __init__(self, metric: str, options: dict[str, Any]) -> None:
         self.metric, self.options = metric, options
-        self._requests: dict[str, bool | str | None] = {
-            "sample_weight": None,
-            "sigma": True,
-        }
+        self._requests: dict[str, bool | str | None] = {"sample_weight": None, "sigma": True}
 
     def __repr__(self) -> str:
         options = "".join(f", {name}={value!r}" for name, value in self.options.items())
@@ -82,9 +79,8 @@ class IntervalScorer:
             "width": lower - upper,
             "interval_score": lower - upper - price * miss,
         }
-        return float(
-            np.average(scores[self.metric].mean(axis=1), weights=sample_weight)
-        )
+        weights = None if sample_weight is None else np.asarray(sample_weight)
+        return float(np.average(scores[self.metric].mean(axis=1), weights=weights))
 
     def set_score_request(self, **requests: bool | str | None) -> Self:
         """Say whether ``sample_weight`` and ``sigma`` are routed to this scorer."""
@@ -168,10 +164,7 @@ def cross_val_interval(
     )["estimator"]
     limits = [
         predict_interval(
-            fit,
-            _safe_indexing(X, test),
-            sigma=levels[test] if has_sigma else None,
-            **options,
+            fit, _safe_indexing(X, test), sigma=levels[test] if has_sigma else None, **options
         )
         for fit, (_, test) in zip(fits, splits)
     ]
@@ -184,9 +177,7 @@ def _no_score(estimator: Any, X: ArrayLike, y: ArrayLike) -> float:
 
 def _for_new_observations(options: dict[str, Any]) -> dict[str, Any]:
     check.check_choice(
-        "To compare intervals with y, kind",
-        options.get("kind", "prediction"),
-        ["prediction"],
+        "To compare intervals with y, kind", options.get("kind", "prediction"), ["prediction"]
     )
     check.check_choice("method", options.get("method", "delta"), check.METHODS)
     check.check_level(options.get("confidence_level", 0.95))

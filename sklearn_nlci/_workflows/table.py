@@ -34,7 +34,5 @@ def format_table(columns: Mapping[str, Any]) -> str:
         is_text = isinstance(values[0], str)
         cells = [heading, *(value if is_text else f"{value:.4g}" for value in values)]
         width = max(map(len, cells))
-        formatted.append(
-            [cell.ljust(width) if is_text else cell.rjust(width) for cell in cells]
-        )
+        formatted.append([cell.ljust(width) if is_text else cell.rjust(width) for cell in cells])
     return "\n".join("  ".join(row).rstrip() for row in zip(*formatted))

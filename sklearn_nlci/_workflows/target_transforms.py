@@ -14,9 +14,7 @@ FAR, FARTHER = 1e100, 1e200
 @np.errstate(all="ignore")
 def inverse_values(transformer: Any, values: Array) -> Array:
     """Undo the transform of ``(n, n_outputs)`` values."""
-    return np.asarray(transformer.inverse_transform(values), dtype=float).reshape(
-        values.shape
-    )
+    return np.asarray(transformer.inverse_transform(values), dtype=float).reshape(values.shape)
 
 
 @np.errstate(all="ignore")
@@ -30,9 +28,7 @@ def inverse_limits(transformer: Any, limits: Array) -> Array:
     reach = np.array([-0.5, 0.5]) * np.maximum(np.abs(anchor), 1e-3)
     span = np.where(known, ends, anchor + reach)
     probes = np.linspace(span[..., 0], span[..., 1], N_PROBES)
-    path = inverse_values(transformer, probes.reshape(-1, limits.shape[1])).reshape(
-        probes.shape
-    )
+    path = inverse_values(transformer, probes.reshape(-1, limits.shape[1])).reshape(probes.shape)
     steps = np.diff(path, axis=0)
     slack = 1e-12 * np.abs(path[1:])
     rises, falls = (steps > slack).any(axis=0), (steps < -slack).any(axis=0)
@@ -48,13 +44,11 @@ def inverse_limits(transformer: Any, limits: Array) -> Array:
     for side, outward in enumerate((-1, 1)):
         value = inverse_values(transformer, ends[..., side])
         beyond = inverse_values(transformer, np.full_like(value, outward * FARTHER))
-        unbounded = infinite[..., side] & ~np.isclose(
-            value, beyond, rtol=1e-12, atol=1e-50
-        )
+        unbounded = infinite[..., side] & ~np.isclose(value, beyond, rtol=1e-12, atol=1e-50)
         value = np.where(infinite[..., side], beyond, value)
         # Past the end of the transform's range, no value of y is large enough.
         value[unbounded | np.isnan(value)] = np.inf * outward
         value[falls & (unbounded | np.isinf(value))] = -np.inf * outward
         sides.append(np.where(missing[..., side], np.nan, value))
     result = np.stack(sides, axis=-1)
-    return np.where(falls[..., None], result[..., ::-1], result)
+    return np.where(np.expand_dims(falls, -1), result[..., ::-1], result)

@@ -17,9 +17,7 @@ from .._solver.batch import Array
 from .target_transforms import inverse_limits, inverse_values
 
 
-def predict_interval(
-    estimator: Any, X: ArrayLike, method: str = "delta", **options: Any
-) -> Array:
+def predict_interval(estimator: Any, X: ArrayLike, method: str = "delta", **options: Any) -> Array:
     """Give intervals from an estimator inside pipelines, searches and target transforms.
 
     Parameters
@@ -52,9 +50,7 @@ def predict_interval(
     array([[13.57, 15.26]])
     """
     parts = unwrap(estimator)
-    return parts.outer_limits(
-        parts.core.predict_interval(parts.inner_rows(X), method, **options)
-    )
+    return parts.outer_limits(parts.core.predict_interval(parts.inner_rows(X), method, **options))
 
 
 @dataclass(frozen=True)
@@ -124,6 +120,9 @@ def unwrap(estimator: Any) -> Unwrapped:
 def seeded_clone(estimator: Any, seed: int) -> Any:
     """An unfitted copy in which no ``random_state`` is left to chance."""
     fresh = clone(estimator)
+    parts = [fresh, *fresh.get_params().values()]
+    if any(isinstance(part, FrozenEstimator) and hasattr(part, "predict") for part in parts):
+        raise ValueError("This study refits its estimator, so that cannot be frozen.")
     unseeded = [
         name
         for name, value in fresh.get_params().items()
@@ -141,9 +140,7 @@ def fit_parameter_name(estimator: Any, name: str) -> str:
         return f"{step}__{fit_parameter_name(last, name)}"
     if isinstance(estimator, TransformedTargetRegressor):
         return fit_parameter_name(estimator.regressor, name)
-    return (
-        fit_parameter_name(estimator.estimator, name) if _is_search(estimator) else name
-    )
+    return fit_parameter_name(estimator.estimator, name) if _is_search(estimator) else name
 
 
 def _is_search(estimator: Any) -> bool:

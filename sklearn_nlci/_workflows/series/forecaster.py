@@ -68,9 +68,7 @@ class Forecaster(saving.Saved, MetaEstimatorMixin, BaseEstimator):
         self : object
             The fitted forecaster.
         """
-        check.check_unused(
-            "to a forecaster, which takes its targets from the series", y=y
-        )
+        check.check_unused("to a forecaster, which takes its targets from the series", y=y)
         X, targets = make_windows(series, self.n_lags)
         if len(X) < 3:
             raise ValueError(
@@ -110,9 +108,7 @@ class Forecaster(saving.Saved, MetaEstimatorMixin, BaseEstimator):
             mean, observed = step_from_fit(fit, rows, rng)
             # The mean given the past is less noisy, but a transform does not preserve it.
             means.append(
-                fitted.outer_values(
-                    observed if fitted.target_transformers else mean
-                ).mean()
+                fitted.outer_values(observed if fitted.target_transformers else mean).mean()
             )
             return observed
 
@@ -160,9 +156,7 @@ class Forecaster(saving.Saved, MetaEstimatorMixin, BaseEstimator):
             n_resamples * -(-N_PATHS // n_resamples),
             steps,
         )
-        limits = np.array(
-            [np.quantile(step, [tail, 1 - tail], method="weibull") for step in paths]
-        )
+        limits = np.array([np.quantile(step, [tail, 1 - tail], method="weibull") for step in paths])
         return self._labelled(fitted.core._reported(limits, replicates))
 
     def _unwrapped(self, steps: int) -> Unwrapped:
@@ -171,11 +165,7 @@ class Forecaster(saving.Saved, MetaEstimatorMixin, BaseEstimator):
         return unwrap(self.estimator_)
 
     def _paths(
-        self,
-        fitted: Unwrapped,
-        advance: Callable[[Array], Array],
-        n_paths: int,
-        steps: int,
+        self, fitted: Unwrapped, advance: Callable[[Array], Array], n_paths: int, steps: int
     ) -> Iterator[Array]:
         """Each step's values along all paths. Every path starts from the real last lags."""
         windows = np.tile(self.last_window_, (n_paths, 1))
@@ -195,9 +185,7 @@ class Forecaster(saving.Saved, MetaEstimatorMixin, BaseEstimator):
         import pandas as pd
 
         last, step = self._clock
-        index = pd.Index(
-            [last[0] + step * k for k in range(1, len(values) + 1)], name=last.name
-        )
+        index = pd.Index([last[0] + step * k for k in range(1, len(values) + 1)], name=last.name)
         if values.ndim == 1:
             return pd.Series(values, index=index, name=self._name)
         return pd.DataFrame(values, index=index, columns=["lower", "upper"])

@@ -129,23 +129,11 @@ def stability_test(
     if window is None:
         check.check_unused("without a window", confidence_level=confidence_level)
     elif check.check_count("window", window, 3) >= len(responses):
-        raise ValueError(
-            f"window must be less than the {len(responses)} rows; got {window}."
-        )
-    tail = (
-        1 - check.check_level(0.95 if confidence_level is None else confidence_level)
-    ) / 2
-    n_draws, seed = (
-        check.check_resamples(n_resamples, tail),
-        check.draw_seed(random_state),
-    )
+        raise ValueError(f"window must be less than the {len(responses)} rows; got {window}.")
+    tail = (1 - check.check_level(0.95 if confidence_level is None else confidence_level)) / 2
+    n_draws, seed = (check.check_resamples(n_resamples, tail), check.draw_seed(random_state))
     fitted = unwrap(seeded_clone(estimator, seed).fit(X, responses))
     fit, rng = fitted.core._inference_fit(), np.random.default_rng(seed)
-    if len(fit.sample.source_row) != len(responses):
-        raise ValueError(
-            "stability_test needs an estimator that is fitted to these rows."
-        )
-
     with numerical_work():
         positions, path, null = score_test(fit, window, n_draws, rng)
     result = StabilityResult(
@@ -158,9 +146,7 @@ def stability_test(
     )
     if window is None:
         return result
-    errors = _rolling_errors(
-        fitted, window, n_resamples or max(199, round(1 / tail)), rng
-    )
+    errors = _rolling_errors(fitted, window, n_resamples or max(199, round(1 / tail)), rng)
     largest = np.abs(errors).max(axis=1)
     lower, upper = np.quantile(largest[1:], [tail, 1 - tail], method="weibull").tolist()
     return replace(

@@ -11,9 +11,7 @@ from ..._estimators.validation import check_count
 from ..._solver.batch import Array
 
 
-def make_windows(
-    series: ArrayLike, n_lags: int, horizon: int = 1
-) -> tuple[Array, Array]:
+def make_windows(series: ArrayLike, n_lags: int, horizon: int = 1) -> tuple[Array, Array]:
     """Cut a series into windows of past values, and the values that follow each.
 
     Parameters
@@ -52,13 +50,9 @@ def make_windows(
 
 
 def check_series(series: ArrayLike) -> Array:
-    values = check_array(
-        series, ensure_2d=False, dtype=np.float64, ensure_all_finite=False
-    )
+    values = check_array(series, ensure_2d=False, dtype=np.float64, ensure_all_finite=False)
     if values.shape[1:] not in ((), (1,)):
-        raise ValueError(
-            f"The series must be one column of values; got shape {values.shape}."
-        )
+        raise ValueError(f"The series must be one column of values; got shape {values.shape}.")
     if len(missing := np.flatnonzero(~np.isfinite(values))):
         raise ValueError(
             f"The series has {len(missing)} NaN or infinite values, the first at position "
@@ -80,12 +74,9 @@ def index_step(series: Any) -> tuple[Any, Any] | None:
         if index.isna().all():
             return None
     if isinstance(index, pd.DatetimeIndex):
-        frequency = index.freq or pd.infer_freq(index)
-        step = pd.tseries.frequencies.to_offset(frequency)
+        frequency = index.freq or pd.DatetimeIndex(index, freq="infer").freq
         # Months that are stamped in their middle have no frequency of their own.
-        step = step or pd.DateOffset(
-            months=max(round((index[1] - index[0]).days / 30.4), 1)
-        )
+        step = frequency or pd.DateOffset(months=max(round((index[1] - index[0]).days / 30.4), 1))
         even = frequency is not None or (index[:-1] + step == index[1:]).all()
     elif isinstance(index, pd.PeriodIndex):
         steps = np.diff(index.asi8)

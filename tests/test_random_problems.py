@@ -1,0 +1,63 @@
+"""One test for each kind of fault that ``benchmarks/random_problems.py`` has found."""
+
+import numpy as np
+import pytest
+from cases import ESTIMATORS, limits_by, s_curve, width
+
+from sklearn_nlci import CurveRegressor, LogisticSumRegressor, NetworkRegressor
+
+
+def test_an_exact_fit_counts_as_converged():
+    X = np.array([[0.0], [1], [3], [4], [6]])
+    model = LogisticSumRegressor(3, alpha=0, random_state=0).fit(X, np.sin(X[:, 0]), np.full(5, 2))
+    assert model.converged_ and model.bootstrap(50).n_failed == 0
+
+
+def test_a_minimum_at_infinity_counts_as_converged():
+    X, _ = s_curve(30)
+    model = LogisticSumRegressor(2, alpha=0, random_state=0).fit(
+        X, np.random.default_rng(0).normal(X[:, 0] ** 2, 0.01)
+    )
+    assert model.converged_ and model.bootstrap(50).n_failed == 0
+
+
+def test_resamples_with_too_few_distinct_rows_converge():
+    model = LogisticSumRegressor(1, alpha=0.01, random_state=0).fit(
+        [[0, 1], [1, 3], [2, 2]], [0, 1, 0.2]
+    )
+    assert model.bootstrap(99, "pairs").n_failed == 0
+
+
+def test_a_saturated_unit_leaves_a_positive_width(bean):
+    assert width(bean.predict_interval([[-500.0]], "bca")) > 0
+
+
+def test_a_band_around_a_constant_is_not_nan():
+    model = NetworkRegressor((3, 2), random_state=0).fit(s_curve()[0], np.zeros(40))
+    limits = model.predict_interval(
+        [[0.0], [1.0]], "percentile", simultaneous=True, resampling="pairs"
+    )
+    assert np.abs(limits).max() < 1e-9
+
+
+def test_overflow_far_from_the_data_raises_no_numpy_warning():
+    X, y = s_curve()
+    model = CurveRegressor(lambda x, a, b: a * np.exp(b * x), [1, 1]).fit(X, np.exp(X[:, 0]) + y)
+    assert np.isinf(model.predict([[400.0]], return_std=True)[1])
+
+
+def test_a_profile_from_a_wild_first_guess_ends():
+    X, y = s_curve(8, seed=1)
+    model = LogisticSumRegressor(1, alpha=0, random_state=0).fit(
+        X, np.sign(X[:, 0]) + 0.3 * (y - np.tanh(X[:, 0]))
+    )
+    assert not np.isnan(model.predict_interval(np.linspace(-1, 1, 9)[:, None], "profile")).any()
+
+
+@pytest.mark.parametrize("name", ["default", "deep"])
+def test_decay_does_not_spiral_to_interpolation(name):
+    for seed in range(15):
+        rng = np.random.default_rng(seed)
+        X = rng.lognormal(size=(60, 11))
+        model = ESTIMATORS[name]().fit(X[:30], rng.normal(np.log(X[:30, 0])).round())
+        assert np.median(width(limits_by(model, X[30:], "delta"))) < 10

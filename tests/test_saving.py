@@ -1,0 +1,68 @@
+"""Saved estimators load, whole, in every later release."""
+
+import io
+import pickle
+
+import joblib
+import numpy as np
+import pytest
+from cases import METHODS, limits_by
+from numpy.testing import assert_allclose, assert_array_equal
+from saved_models import FOLDER, QUERY, answers, fitted_models
+
+from sklearn_nlci._estimators import saving
+from sklearn_nlci.timeseries import Forecaster
+
+
+@pytest.fixture(scope="module")
+def models():
+    return fitted_models()
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.pickle")), ids=lambda path: path.stem)
+def test_files_from_every_format_give_their_old_answers(path):
+    model, expected = pickle.loads(path.read_bytes())
+    for name, found in answers(model).items():
+        assert_allclose(found, expected[name], atol=1e-2 if name == "profile" else 1e-9)
+    if isinstance(model, Forecaster):
+        assert np.isfinite(model.predict_interval(3)).all()
+    else:
+        assert all(np.isfinite(limits_by(model, QUERY, method)).all() for method in METHODS)
+
+
+def test_the_present_format_has_its_files(models):
+    assert {path.stem for path in FOLDER.glob(f"format{saving.FORMAT}-*")} == {
+        f"format{saving.FORMAT}-{name}" for name in models
+    }
+
+
+def test_pickles_name_no_private_module(models):
+    modules = set()
+
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            modules.add(module)
+            return super().find_class(module, name)
+
+    Recorder(io.BytesIO(pickle.dumps(models))).load()
+    assert {module for module in modules if "sklearn" in module} == {
+        "sklearn_nlci",
+        "sklearn_nlci.timeseries",
+    }
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_memory_mapped_round_trip_changes_nothing(models, tmp_path, method):
+    joblib.dump(models["default"], tmp_path / "model")
+    loaded = joblib.load(tmp_path / "model", mmap_mode="r")
+    assert_array_equal(
+        limits_by(loaded, QUERY, method), limits_by(models["default"], QUERY, method)
+    )
+
+
+def test_a_newer_format_is_refused(models, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(saving, "FORMAT", saving.FORMAT + 1)
+        data = pickle.dumps(models["curve"])
+    with pytest.raises(ValueError, match="Upgrade sklearn-nlci"):
+        pickle.loads(data)

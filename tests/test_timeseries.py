@@ -1,0 +1,153 @@
+"""Windows, forecasts and the stability test."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from cases import assert_rate, line, width
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+from scipy.signal import lfilter
+from sklearn.base import clone
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from statsmodels.datasets import nile
+
+from sklearn_nlci import CurveRegressor, LogisticSumRegressor
+from sklearn_nlci.timeseries import Forecaster, make_windows, stability_test
+
+LINE = CurveRegressor(line, [0, 0], random_state=0)
+DEFAULT = LogisticSumRegressor(random_state=0)
+INDEXES = {
+    "days": pd.date_range("2020-01-01", periods=43, tz="Europe/Paris"),
+    "business days": pd.bdate_range("2020-01-01", periods=43),
+    "months": pd.DatetimeIndex(pd.date_range("2020-01-01", periods=43, freq="MS").to_numpy()),
+    "mid-months": pd.date_range("2020-01-01", periods=43, freq="MS") + pd.Timedelta(days=14),
+    "quarters": pd.period_range("2020Q1", periods=43, freq="Q"),
+    "years": pd.Index(np.arange(1900, 1943)),
+    "durations": pd.timedelta_range(0, periods=43, freq="h"),
+}
+
+
+def autoregression(n, seed=0, shocks=1.0, shift=0.0):
+    return lfilter([1], [1, -0.6], np.random.default_rng(seed).normal(shift, shocks, n))
+
+
+def test_windows_are_exact_and_never_see_the_future():
+    series = np.arange(30.0)
+    X, y = make_windows(series, 4)
+    assert_array_equal(X, np.arange(26)[:, None] + np.arange(4))
+    assert_array_equal(y, np.arange(4, 30))
+    series[20:] = -1
+    assert_array_equal(make_windows(series, 4)[0][:17], X[:17])
+    X, Y = make_windows(pl.Series(np.arange(84)), 40, horizon=40)
+    assert (X.shape, Y.shape, X[4, -1], Y[4, 0], Y[4, -1]) == ((5, 40), (5, 40), 43, 44, 83)
+
+
+@pytest.mark.parametrize("index", INDEXES.values(), ids=INDEXES)
+def test_an_index_is_continued_and_a_gap_in_it_refused(index):
+    series = pd.Series(autoregression(40), index[:40], name="load")
+    forecaster = Forecaster(LINE, 1).fit(series)
+    assert forecaster.predict(3).index.tolist() == index[40:].tolist()
+    assert forecaster.predict_interval(3).columns.tolist() == ["lower", "upper"]
+    for broken in (series.drop(index[20]), series[::-1]):
+        with pytest.raises(ValueError, match="gap"):
+            make_windows(broken, 2)
+
+
+def test_dates_written_as_text_are_checked_too():
+    with pytest.raises(ValueError, match=r"2020-01-02.* to 2020-01-04"):
+        make_windows(pd.Series([1, 2, 3], ["2020-01-01", "2020-01-02", "2020-01-04"]), 1)
+
+
+@pytest.mark.parametrize(
+    ("series", "message"), [([1, np.nan, 2, 3, 4, 5], "NaN.*position 1"), ([1, 2], "too short")]
+)
+def test_bad_series(series, message):
+    for call in (
+        lambda: make_windows(series, 2),
+        lambda: Forecaster(LINE, 1).fit(series),
+        lambda: stability_test(LINE, np.ones((len(series), 1)), series),
+    ):
+        with pytest.raises(ValueError, match=message):
+            call()
+
+
+def test_a_long_linear_autoregression_gives_the_textbook_forecasts():
+    series, powers = autoregression(3000), 0.6 ** np.arange(6)
+    forecaster = clone(Forecaster(LINE, 1)).fit(series)
+    assert_allclose(forecaster.predict(5), series[-1] * powers[1:], atol=0.1)
+    expected = 2 * stats.norm.ppf(0.95) * np.sqrt(np.cumsum(powers[:5] ** 2))
+    assert_allclose(
+        width(forecaster.predict_interval(5, confidence_level=0.9)), expected, rtol=0.05
+    )
+
+
+def test_the_forecast_is_the_mean_of_paths_and_not_the_iterated_mean():
+    rng, series = np.random.default_rng(0), [0.0]
+    for shock in rng.normal(size=3000):
+        series.append(2 * np.cos(series[-1]) + shock)
+    model = CurveRegressor(lambda x, a: a * np.cos(x), [1], random_state=0)
+    first, second = Forecaster(model, 1).fit([*series, np.pi / 2]).predict(2)
+    assert (first, second) == pytest.approx((0, 2 * np.exp(-0.5)), abs=0.06)
+
+
+def test_default_forecast_intervals_cover_at_each_horizon():
+    rates = []
+    for seed in range(25):
+        series = autoregression(100, seed)
+        lower, upper = (
+            Forecaster(DEFAULT, 1)
+            .fit(series)
+            .predict_interval(6, confidence_level=0.9, n_resamples=39)
+            .T
+        )
+        powers = 0.6 ** np.arange(7)
+        future = stats.norm(series[-1] * powers[1:], np.sqrt(np.cumsum(powers[:6] ** 2)))
+        rates.append(future.cdf(upper) - future.cdf(lower))
+    assert_allclose(np.mean(rates, axis=0), 0.9, atol=0.03)
+
+
+def test_forecasts_go_through_wrappers():
+    series = np.exp(autoregression(200) / 4)
+    model = TransformedTargetRegressor(
+        make_pipeline(StandardScaler(), DEFAULT), func=np.log, inverse_func=np.exp
+    )
+    forecaster = Forecaster(model, 2).fit(series)
+    lower, upper = forecaster.predict_interval(8, n_resamples=39).T
+    assert (lower > 0).all() and (
+        upper - forecaster.predict(8) > forecaster.predict(8) - lower
+    ).all()
+
+
+@pytest.mark.parametrize(("shocks", "shift", "rate"), [(1, 0, 0.05), (2, 0, 0.05), (1, 1.5, 0.8)])
+def test_size_and_power_of_the_stability_test(shocks, shift, rate):
+    late = np.arange(100) >= 50
+    series = (
+        autoregression(100, seed, np.where(late, shocks, 1), shift * late) for seed in range(120)
+    )
+    pvalues = [
+        stability_test(DEFAULT, *make_windows(s, 1), n_resamples=199, random_state=0).pvalue
+        for s in series
+    ]
+    assert_rate(np.mean(np.less_equal(pvalues, 0.05)), rate, 120)
+
+
+def test_the_niles_change_is_found():
+    data = nile.load_pandas().data
+    result = stability_test(DEFAULT, *make_windows(data["volume"], 1), random_state=0)
+    assert result.pvalue < 0.01 and abs(data["year"][result.location + 1] - 1898) <= 3
+    assert result.statistic == result.to_frame()["statistic"].max() > result.critical_value
+
+
+def test_rolling_errors_are_those_of_separate_refits():
+    X, y = make_windows(autoregression(60), 1)
+    result = stability_test(LINE, X, y, window=24, random_state=0)
+    expected = [
+        y[t] - np.polyval(np.polyfit(X[t - 24 : t, 0], y[t - 24 : t], 1), X[t, 0])
+        for t in range(24, 59)
+    ]
+    assert_allclose(result.rolling_errors, expected, atol=1e-3)
+    assert result.rolling_interval[0] < result.rolling_statistic < result.rolling_interval[1]
+    assert "largest rolling error" in repr(result)
