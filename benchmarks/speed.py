@@ -74,7 +74,7 @@ def samples_of(result):
         for c in replicates.chunks
     ]
     sample = replicates.fit.sample
-    return sample.X.repeat(sample.copies, axis=0), replicates.fit.scaling.responses(
+    return sample.X.repeat(sample.counts.astype(int), axis=0), replicates.fit.scaling.responses(
         np.vstack(draws)[:, 0]
     )
 

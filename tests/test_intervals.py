@@ -188,7 +188,9 @@ def test_strata_keep_their_sizes_and_their_residuals():
     quiet = X[:, 0] < -1
     y = np.random.default_rng(0).normal(X[:, 0], np.where(quiet, 0.01, 1))
     model = CurveRegressor(line, [0, 1], random_state=0).fit(X, y)
-    counts = Resampler(model._fit, "pairs", quiet.astype(int)).counts(50, np.random.default_rng(0))
+    counts = Resampler(model._fit, "pairs", quiet.astype(int)).unit_counts(
+        50, np.random.default_rng(0)
+    )
     assert (counts[:, quiet].sum(axis=1) == quiet.sum()).all()
     errors = [
         model.bootstrap(999, "residuals", strata).standard_error([[-3.0]])

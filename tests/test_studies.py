@@ -50,7 +50,7 @@ def test_the_default_estimator_covers_a_curve_that_it_does_not_contain():
 
 
 def test_a_study_of_a_line_recovers_the_exact_answers():
-    X, y = s_curve(10)
+    X, _ = s_curve(10)
     study = simulate_coverage(
         CurveRegressor(line, [0, 1]),
         X,

@@ -1,6 +1,7 @@
 """A fitted curve with its bands."""
 
 from collections.abc import Sequence
+from itertools import product
 from numbers import Integral
 from typing import Any, Self
 
@@ -8,9 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._estimators import validation as check
-from .._inference import bootstrap
 from .._solver.batch import Array
-from .._workflows.coverage import RESAMPLING_OPTIONS
+from .._workflows.coverage import route_options
 from .._workflows.wrappers import predict_interval
 from .axes import axes_or_new
 
@@ -110,16 +110,17 @@ class IntervalDisplay:
         name, values, grid, rows = _along_feature(X, feature, grid_resolution)
         prediction = estimator.predict(rows).reshape(len(grid), -1)
         check.check_choice("output", output, range(prediction.shape[1]))
-        plain = {key: value for key, value in options.items() if key not in RESAMPLING_OPTIONS}
+        level = f"{100 * options.get('confidence_level', 0.95):g}%"
+        # A lone method gets every option, and refuses those that it cannot use.
+        requests = (
+            route_options(methods, options)
+            if len(methods) > 1
+            else {methods[0]: {"method": methods[0], **options}}
+        )
         limits = {}
-        for one_method in methods:
-            own = options if one_method in bootstrap.METHODS or len(methods) == 1 else plain
-            for one_kind in kinds:
-                found = predict_interval(estimator, rows, one_method, kind=one_kind, **own)
-                level = f"{100 * options.get('confidence_level', 0.95):g}%"
-                limits[f"{level} {one_kind}, {one_method}"] = found.reshape(len(grid), -1, 2)[
-                    :, output
-                ]
+        for (label, request), one_kind in product(requests.items(), kinds):
+            found = predict_interval(estimator, rows, kind=one_kind, **request)
+            limits[f"{level} {one_kind}, {label}"] = found.reshape(len(grid), -1, 2)[:, output]
         data = None
         if y is not None:
             responses = check.check_responses(np.asarray(y))

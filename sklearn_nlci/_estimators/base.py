@@ -1,6 +1,5 @@
 """Fitting, predicting and intervals: what all the estimators share."""
 
-import warnings
 from abc import ABC, abstractmethod
 from copy import copy
 from typing import Any, Self
@@ -8,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -25,6 +23,7 @@ from .._solver.parallel import Workers, numerical_work
 from . import saving
 from . import validation as check
 from .bootstrap_result import BootstrapResult
+from .reporting import reported, warn
 from .validation import RandomState
 
 
@@ -102,11 +101,9 @@ class IntervalRegressor(saving.Saved, RegressorMixin, BaseEstimator, ABC):
         self.noise_std_ = self._shaped(fit.typical_noise()[None])[0]
         self._describe_model(fit)
         if not self.converged_:
-            warnings.warn(
+            warn(
                 f"The fit did not converge in max_iter={self.max_iter} iterations. Raise "
-                "max_iter, or try a simpler model or a better start.",
-                ConvergenceWarning,
-                stacklevel=2,
+                "max_iter, or try a simpler model or a better start."
             )
         return self
 
@@ -191,13 +188,15 @@ class IntervalRegressor(saving.Saved, RegressorMixin, BaseEstimator, ABC):
         request, levels = self._request(rows, method, confidence_level, kind, simultaneous, sigma)
         if method != "conformal":
             replicates = self._replicates_for(request, resampling, n_resamples, random_state)
-            return self._limits(rows, request, levels, replicates)
+            return reported(self._limits(rows, request, levels, replicates), replicates)
         check.check_unused("to method='conformal'", resampling=resampling, n_resamples=n_resamples)
         if levels is None:
             raise ValueError("method='conformal' gives only kind='prediction'; pass that too.")
         seed = self._seed(random_state)
-        limits = conformal_limits(self._fit, rows, levels, 2 * request.tail, seed, self._workers)
-        return self._reported(self._shaped(limits), None)
+        limits, failed = conformal_limits(
+            self._fit, rows, levels, 2 * request.tail, seed, self._workers
+        )
+        return reported(self._shaped(limits), failed)
 
     def bootstrap(
         self,
@@ -232,7 +231,7 @@ class IntervalRegressor(saving.Saved, RegressorMixin, BaseEstimator, ABC):
         """
         n_resamples = check.check_count("n_resamples", n_resamples, 2)
         replicates = self._resample(n_resamples, resampling, random_state, strata, block_length)
-        self._reported(np.zeros(0), replicates)
+        reported(np.zeros(0), replicates)
         return BootstrapResult(copy(self), replicates)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -344,26 +343,4 @@ class IntervalRegressor(saving.Saved, RegressorMixin, BaseEstimator, ABC):
             query = response_query(fit, rows, sigma)
             limits = interval_limits(fit, query, request, replicates, self._workers)
         limits = fit.scaling.y_shift[:, None] + fit.scaling.y_scale[:, None] * limits.swapaxes(0, 1)
-        return self._reported(self._shaped(limits), replicates)
-
-    def _reported(self, limits: Array, replicates: Replicates | None) -> Array:
-        """Warn, once, of whatever failed on the way to these limits."""
-        problems = []
-        if replicates is not None and replicates.failed.any():
-            problems.append(
-                f"{replicates.failed.sum()} of {len(replicates.failed)} bootstrap refits "
-                "failed to converge, and count as they stood at their last step"
-            )
-        if n_missing := np.isnan(limits).sum():
-            problems.append(
-                f"{n_missing} of {limits.size} limits could not be computed, and are NaN"
-            )
-        if problems:
-            warnings.warn(
-                f"{'; '.join(problems)}. Fit with a larger max_iter (it was "
-                f"{self._fit.recipe.max_iter}) or a simpler model, check that the model is "
-                "defined at these rows, or use method='delta'.",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
-        return limits
+        return self._shaped(limits)

@@ -10,6 +10,7 @@ from .._inference import bootstrap
 from .._inference.replicates import Replicates
 from .._solver.batch import BLOCK, Array, blocks
 from . import validation as check
+from .reporting import reported
 
 
 class BootstrapResult:
@@ -89,7 +90,8 @@ class BootstrapResult:
             rows, method, confidence_level, kind, simultaneous, sigma
         )
         check.check_resamples(self.n_resamples, request.tail)
-        return self._estimator._limits(rows, request, levels, self._replicates)
+        limits = self._estimator._limits(rows, request, levels, self._replicates)
+        return reported(limits, self._replicates)
 
     def _values(self, rows: Array) -> Array:
         """Shape ``(n_rows, n_outputs, n_resamples)``, in the user's units."""

@@ -20,6 +20,7 @@ from .._inference.query import Query, response_query
 from .._solver.batch import Array
 from . import validation as check
 from .base import IntervalRegressor
+from .reporting import reported
 from .summary import Summary, summarise
 from .validation import RandomState
 
@@ -120,7 +121,7 @@ class NonlinearRegressor(IntervalRegressor):
         limits = interval_limits(
             fit, parameter_query(fit, matrix), request, replicates, self._workers
         )
-        return self._reported(offset[:, None] + limits[0], replicates)
+        return reported(offset[:, None] + limits[0], replicates)
 
     def profile(
         self,
@@ -141,7 +142,7 @@ class NonlinearRegressor(IntervalRegressor):
         output : int, default=0
             Which output, if there are several.
         confidence_level : float, default=0.99
-            The trace ends at the limits for this level.
+            The trace follows the fit's own minimum, out to the threshold for this level.
 
         Returns
         -------
@@ -166,7 +167,7 @@ class NonlinearRegressor(IntervalRegressor):
         tau = reach * np.arange(-20, 21) / 20
         distances = profile_distances(fit, query, tau, self._workers)[output, 0]
         estimate = shift + scale * query.centre[output, 0]
-        reached = np.isfinite(self._reported(distances, None))
+        reached = np.isfinite(reported(distances))
         variance = fit.variance[output] * fit.scaling.y_scale[output] ** 2
         return ProfileTrace(
             name=name,
@@ -231,7 +232,7 @@ class NonlinearRegressor(IntervalRegressor):
                 result = wald_inverse(fit, responses, critical, level)
             else:
                 result = invert_band(fit, responses, band)
-        self._reported(np.array(result[1:]), None)
+        reported(np.array(result[1:]))
         return InverseResult(*(values.reshape(np.shape(y))[()] for values in result))
 
     def curvature(self, confidence_level: float = 0.95) -> curvature.Curvature:

@@ -19,7 +19,8 @@ from .validation import RandomState
 _SHARED_DOC = """alpha : "auto" or float, default="auto"
         Weight decay. ``"auto"`` chooses it from the data, for each input separately, and
         averages the starts. A positive number fixes it, for tanh weights on standardised
-        data. ``0`` is the textbook case: one network, by plain least squares.
+        data. ``0`` is the textbook case: one network, by least squares, with
+        several outputs weighted by their estimated noise.
     noise : {"auto", "constant", "varying"}, default="auto"
         Whether the noise level depends on x. ``"auto"`` lets the data decide, except
         that with ``alpha=0`` it means constant.

@@ -1,6 +1,6 @@
-"""The saved form of a fit: arrays and plain values, under a format number.
+"""The saved form of estimators: arrays and plain values, under a format number.
 
-Pickles name no private class, so the code can move freely. A change to any record's
+Their pickles name no private class, so the code can move freely. A change to any record's
 fields needs a new `FORMAT`, a migration on loading, and a new set of test fixtures.
 """
 

@@ -1,12 +1,11 @@
 """Try out a user's function before relying on it."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
 
 from .._models.curve import Curve, Function, as_argument, call_in_batch, call_one_by_one
-from .._solver.batch import Array
+from .._solver.batch import Array, spread_rows
 
 PROBE_ROWS = 200
 
@@ -43,7 +42,7 @@ def check_jacobian(curve: Curve, p0: Array, inputs: Array) -> None:
 @np.errstate(all="ignore")
 def broadcasts(func: Function, p0: Array, inputs: Array) -> bool:
     """Whether one call with arrays of parameters gives what separate calls do."""
-    rows = inputs[..., :: -(-inputs.shape[2] // PROBE_ROWS)]
+    rows = inputs[..., spread_rows(inputs.shape[2], PROBE_ROWS)]
     rng = np.random.default_rng(0)
     n_problems = 3 if rows.shape[2] != 3 else 4
     jitter = 1e-3 * rng.random((n_problems, len(p0)))
@@ -53,8 +52,7 @@ def broadcasts(func: Function, p0: Array, inputs: Array) -> bool:
         expected = call_one_by_one(func, params, x, ())
         for order in "CF":
             try:
-                with warnings.catch_warnings(action="error"):
-                    values = call_in_batch(func, params, x, order)
+                values = call_in_batch(func, params, x, order)
             except Exception:  # whatever it raises, it takes one set at a time
                 return False
             if values.shape != expected.shape or not np.allclose(values, expected, 1e-10, 0):

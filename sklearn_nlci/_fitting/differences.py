@@ -20,7 +20,7 @@ EPSILON = np.finfo(float).eps
 @np.errstate(all="ignore")
 def with_tuned_steps(curve: Curve, theta: Array, problem: Problem) -> Curve:
     """The curve with steps that suit the parameters ``theta``, of shape ``(1, p)``."""
-    rows = problem.thinned(-(-problem.n_cells // PROBE_ROWS))
+    rows = problem.thinned(PROBE_ROWS)
     centre = curve.call(theta, rows.inputs)
     size = np.linalg.norm(centre)
     spread = np.linalg.norm(rows.targets - rows.targets.mean()) or size or 1.0

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._solver.batch import Array
+from .._solver.batch import Array, spread_rows
 
 # The drift sets in over this share of the range, so rows just outside pay little.
 ONSET = 0.25
@@ -37,7 +37,7 @@ def measure_edges(predict: Callable[[Array], Array], inputs: Array, mean_error: 
     ``mean_error`` is the standard error of each output's overall mean.
     """
     low, span = inputs[0].min(axis=1), np.ptp(inputs[0], axis=1)
-    rows = inputs[..., :: -(-inputs.shape[2] // SLOPE_ROWS)]
+    rows = inputs[..., spread_rows(inputs.shape[2], SLOPE_ROWS)]
     base, step = predict(rows), 0.01
     changes = np.array([predict(rows + step * move[:, None]) - base for move in np.diag(span)])
     # A curve whose slope changes within the data can change it as much again outside.

@@ -87,8 +87,7 @@ class NetworkRecipe(Recipe):
         self, network: Network, sample: Sample, scaling: Scaling, workers: Workers
     ) -> Members:
         problem = self._problem(network, sample, scaling)
-        stride = -(-len(sample.X) // RACE_ROWS)
-        course = problem.thinned(stride)
+        course = problem.thinned(RACE_ROWS)
         # Plain least squares has many poor minima; decay smooths most of them away.
         count = N_MEMBERS if self.alpha else int(np.clip(2e7 // course.step_work, 4, 48))
         steepness = 1.5 if network.sizes[0] == 1 else 1.0
@@ -109,7 +108,7 @@ class NetworkRecipe(Recipe):
         tol, max_iter = self.tolerance(sample), self.max_iter
         variations = with_one_new_unit if thorough else None
         members = race(course, starts, workers, tol=tol, max_iter=max_iter, variations=variations)
-        if stride > 1:
+        if course is not problem:
             members = converge(problem, members, tol=tol, max_iter=max_iter)
         theta = np.array([network.in_standard_form(row) for row in members.theta])
         return replace(members, theta=theta)

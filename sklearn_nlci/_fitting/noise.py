@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._solver.batch import Array
+from .._solver.batch import Array, spread_rows
 
 N_KNOTS = 17
 MAX_ROWS = 20_000
@@ -47,7 +47,7 @@ class NoiseFit(NamedTuple):
 def fit_noise(variables: Sequence[Array], residuals: Array, counts: Array) -> NoiseFit:
     """Fit to residuals that have been corrected for leverage."""
     held_out_ratio = np.ones(len(counts))
-    rows = slice(None, None, -(-len(counts) // MAX_ROWS))
+    rows = spread_rows(len(counts), MAX_ROWS)
     variables = [values[rows] for values in variables]
     size, counts = np.abs(residuals[rows]) ** POWER, counts[rows]
     shares = counts / counts.sum()

@@ -6,9 +6,6 @@ import numpy as np
 
 from .._solver.batch import Array
 
-# Resampling spells a row out at most this often. Further repeats act through weights.
-MAX_COPIES = 30
-
 
 @dataclass(frozen=True)
 class Sample:
@@ -35,8 +32,9 @@ class Sample:
         totals = np.bincount(source_row[order], counts[order])
         return cls(X[first], Y[first], totals, sigma[first], source_row, counts)
 
-    def subset(self, rows: Array) -> "Sample":
-        counts = self.counts[rows]
+    def with_counts(self, counts: Array) -> "Sample":
+        rows = counts > 0
+        counts = counts[rows]
         return Sample(
             self.X[rows], self.Y[rows], counts, self.sigma[rows], np.arange(len(counts)), counts
         )
@@ -62,10 +60,6 @@ class Sample:
     @property
     def precision(self) -> Array:
         return (self.sigma_unit / self.sigma) ** 2
-
-    @property
-    def copies(self) -> Array:
-        return np.minimum(self.counts, MAX_COPIES).astype(int)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from .._models.network import Network
-from .._solver.batch import BATCH_WORK, Array, blocks
+from .._solver.batch import BATCH_WORK, Array, blocks, spread_rows
 from .._solver.marquardt import COLD_DAMPING, Search
 from .._solver.normal_equations import gram_diagonal
 from .._solver.parallel import Workers
@@ -40,16 +40,15 @@ class Trainer:
         """From random starts to a rough fit, on ever more of the rows."""
         penalty = np.tile(FIRST_DECAY * (self.network.decay_groups() >= 0), (len(starts), 1))
         members = Members(self.network, starts, penalty, 0, True)
-        stride = -(-len(self.counts) // FIRST_ROWS)
-        members = self._run(problem, members, stride, first=True)
-        while stride > 8:
-            stride //= 8
-            members = self._run(problem, members, stride)
+        n_rows = FIRST_ROWS
+        members = self._run(problem, members, n_rows, first=True)
+        while (n_rows := 8 * n_rows) < len(self.counts):
+            members = self._run(problem, members, n_rows)
         return members
 
     def refine(self, problem: Problem, members: Members) -> Members:
         """Carry on with all rows, and end near a minimum for the last decay."""
-        members = self._run(problem, members, 1, last=True)
+        members = self._run(problem, members, len(self.counts), last=True)
         # Drop only starts that clearly failed: the least residual sum may be an overfit.
         rss = np.sum(problem.residuals(members.theta) ** 2, axis=(1, 2))
         ranked = np.sort(rss)
@@ -60,16 +59,15 @@ class Trainer:
         self,
         problem: Problem,
         members: Members,
-        stride: int,
+        n_rows: int,
         first: bool = False,
         last: bool = False,
     ) -> Members:
-        problem = replace(
-            problem.thinned(stride) if stride > 1 else problem, penalty=members.penalty
-        )
+        problem = replace(problem.thinned(n_rows), penalty=members.penalty)
         budget = int(np.clip(STAGE_WORK / problem.step_work, 40 if first else 3, MAX_STEPS))
         stage = _Stage(
-            n_observations=self.counts[::stride].sum() * self.network.n_outputs,
+            n_observations=self.counts[spread_rows(len(self.counts), n_rows)].sum()
+            * self.network.n_outputs,
             first=first,
             max_steps=min(budget, self.max_iter),
             settling_steps=last * min(SETTLING_STEPS, budget // 2, self.max_iter),

@@ -36,8 +36,8 @@ def interval_limits(
     if replicates is not None:
         max_t = request.simultaneous is True and request.n_cells > 1
         limits = bootstrap_limits(replicates, query, request.method, request.tail, max_t, workers)
-        if replicates.failed.mean() > 1 - request.level:
-            limits[...] = np.nan  # the failures could make up both tails
+        if replicates.spoiled(request.tail):
+            limits[...] = np.nan
     else:
         critical = critical_value(fit, query, request.level, request.simultaneous, request.n_cells)
         if request.method == "delta":

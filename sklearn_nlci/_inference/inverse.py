@@ -70,7 +70,8 @@ def invert_band(fit: Fit, y: Array, band: Callable[[Array], Array]) -> InverseRe
     for outward in (-1, 1):
         side = int(outward * direction < 0)
         away, edge = grid[::outward], on_grid[::outward, side]
-        excluded = (edge < y[:, None]) if side else (edge > y[:, None])
+        # NaN counts as a crossing, so that the search for it fails and says so.
+        excluded = ~((edge >= y[:, None]) if side else (edge <= y[:, None]))
         excluded &= outward * (away - estimate[:, None]) > 0
         found = excluded.any(axis=1)
         limit = np.full(len(y), outward * np.inf)

@@ -38,7 +38,8 @@ def profile_limits(fit: Fit, query: Query, critical: float, workers: Workers) ->
     # In another minimum the units have other roles, so only predictions compare.
     if fit.members.rivals is not None and query.model is fit.model:
         for theta in fit.members.rivals[:, None]:
-            distances = np.fmax(distances, _rival_distances(fit, query, theta, critical, workers))
+            rival = _rival_distances(fit, query, theta, critical, workers)
+            distances = np.where(rival > distances, rival, distances)
     return limits_from_deviations(fit, query, critical, distances / critical)
 
 
@@ -210,13 +211,15 @@ def _search(limits: _Limits, *, accuracy: float, max_iter: int) -> Array:
         slope = weight**2 * gap / (ratio * threshold)  # of the ratio
         newton = distance + (1 - ratio) / slope
 
-        is_inside, low = ratio < 1, inside[active]
+        # A first guess that lands on a falling profile has leapt a ridge, as past a pole.
+        leapt = (attempt == 0) & (gap < 0) & (ratio < 1)
+        is_inside, low = (ratio < 1) & ~leapt, inside[active]
         advanced = is_inside & (distance > low * (1 + accuracy / 10))
         cornered = is_inside | (outside[active] < low * (1 + 3 * accuracy))
         stalls[active] = np.where(advanced, 0, stalls[active] + (cornered & converged))
         inside[active[advanced]] = distance[advanced]
         inside_theta[active[advanced]] = theta[advanced]
-        crossed = ~is_inside & (converged | (attempt > 0))
+        crossed = ~is_inside & (converged | leapt | (attempt > 0))
         outside[active[crossed]] = np.fmin(np.abs(distance), aim)[crossed]
         low, high = inside[active], outside[active]
 
@@ -232,7 +235,7 @@ def _search(limits: _Limits, *, accuracy: float, max_iter: int) -> Array:
         reopened = (high < low * (1 + accuracy)) & (stalls[active] < 2)
         high = outside[active] = np.where(reopened, np.inf, high)
         halved = np.where(np.isfinite(high), (low + high) / 2, 3 * np.where(low > 0, low, wanted))
-        usable = (newton > low) & (newton < np.minimum(high, 3 * wanted))
+        usable = ~leapt & (newton > low) & (newton < np.minimum(high, 3 * wanted))
         usable &= attempt < 4 or attempt % 2 == 1  # by now Newton's method is in trouble
         wanted = np.where(usable, newton, halved)
         lag = np.where(usable, np.minimum(slope * wanted, STIFFNESS**2), 1)

@@ -52,6 +52,10 @@ class Replicates:
         """`variance_ratio` for new observations. Calibrated tails already allow for it."""
         return self.variance_ratio ** (self.fit.noise.tails is None)
 
+    def spoiled(self, tail: float) -> bool:
+        """Whether the failed refits could make up both tails of an interval."""
+        return bool(self.failed.mean() > 2 * tail)
+
     def rng(self, *purpose: int) -> np.random.Generator:
         """A stream apart from the chunks', and the same at every call."""
         return np.random.default_rng([self.seed, 1, *purpose])
@@ -146,13 +150,17 @@ def refit(
     """``cold`` refits forget the fit's weights, for judging them on rows they lack."""
     fit = resampler.fit
     problem = resampler.template(np.zeros(1, dtype=int))
-    size = min(CHUNK_WORK / problem.step_work, 8 * BLOCK / problem.n_cells, MAX_CHUNK)
+    size = min(
+        CHUNK_WORK / problem.step_work,
+        8 * BLOCK / max(problem.n_cells, resampler.n_units),
+        MAX_CHUNK,
+    )
     parts = blocks(n_resamples, int(size))
     seeds = np.random.SeedSequence(seed).spawn(len(parts))
     chunks = [Chunk(*pair) for pair in zip(parts, seeds)]
     results = workers.map(partial(_refit_chunk, resampler, cold), chunks, "bootstrap")
     theta, squares, failed = (np.concatenate(arrays) for arrays in zip(*results))
-    if fit.decayed or problem.n_cells != fit.residuals.size:
+    if fit.decayed or problem.n_cells != len(fit.sample.X):
         # No formula gives these samples' degrees of freedom, but their mean does.
         pool = np.average(residual_pool(fit) ** 2, axis=1, weights=fit.sample.counts)
         variances = squares * pool / (squares.mean(axis=0) + 1e-300)

@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from .._fitting.record import Fit
-from .._fitting.sample import MAX_COPIES
 from .._solver.batch import Array, order_for
 from .._solver.problem import Problem
 
 SCHEMES = ("residuals", "pairs", "wild", "blocks")
+# A row is spelled out at most this often. Further repeats act through weights.
+MAX_COPIES = 30
 
 
 def residual_pool(fit: Fit) -> Array:
@@ -44,21 +45,22 @@ class Resampler:
         problem = self.template(members)
         order = order_for(len(members), fit.model.n_params)
         if self.reweights:
-            weights = np.sqrt(self.counts(len(members), rng)[:, None] * fit.precision)
+            drawn = self.unit_counts(len(members), rng)
+            counts = _tally(np.broadcast_to(self._units[0], drawn.shape), len(fit.sample.X), drawn)
+            weights = np.sqrt(counts[:, None] * fit.precision)
             return replace(problem, weights=np.asarray(weights, order=order))
 
-        rows, _, strata = self._copies
+        rows, shares, strata = self._copies
         pool = residual_pool(fit)[:, rows]
-        shape = (len(rows), len(members))
         if self.scheme == "wild":
-            errors = pool[:, :, None] * rng.choice([-1.0, 1.0], shape)
+            errors = pool[:, :, None] * rng.choice([-1.0, 1.0], (len(rows), len(members)))
         elif strata is None:
-            errors = pool.take(rng.integers(len(rows), size=shape), axis=1)
+            errors = _draw_residuals(pool, shares, len(members), rng)
         else:
-            errors = np.empty((len(pool), *shape))
+            errors = np.empty((*pool.shape, len(members)))
             for stratum in np.unique(strata):
-                places = np.flatnonzero(strata == stratum)
-                errors[:, places] = pool[:, rng.choice(places, (len(places), len(members)))]
+                own = strata == stratum
+                errors[:, own] = _draw_residuals(pool[:, own], shares[own], len(members), rng)
         errors = errors.transpose(2, 0, 1)
         if problem.weights is not None:
             errors /= problem.weights
@@ -82,8 +84,12 @@ class Resampler:
             weights=np.sqrt(shares * fit.precision[:, rows])[None],
         )
 
-    def counts(self, n_samples: int, rng: np.random.Generator) -> Array:
-        """How often each sample holds each distinct row, ``(n_samples, n)``."""
+    @property
+    def n_units(self) -> int:
+        return len(self._units[0])
+
+    def unit_counts(self, n_samples: int, rng: np.random.Generator) -> Array:
+        """How often each sample holds each unit, ``(n_samples, n_units)``."""
         rows, sizes, strata = self._units
         if self.scheme == "blocks":
             drawn = self._block_counts(len(rows), n_samples, rng) * sizes
@@ -93,7 +99,7 @@ class Resampler:
                 places = slice(None) if strata is None else strata == stratum
                 total = sizes[places].sum()
                 drawn[:, places] = rng.multinomial(int(total), sizes[places] / total, n_samples)
-        return _tally(np.broadcast_to(rows, drawn.shape), len(self.fit.sample.X), drawn)
+        return drawn
 
     def _block_counts(self, n_rows: int, n_samples: int, rng: np.random.Generator) -> Array:
         """Circular blocks, so that every row is equally likely."""
@@ -119,6 +125,13 @@ class Resampler:
         copies = np.minimum(sizes, MAX_COPIES).astype(int)
         unit = np.repeat(np.arange(len(rows)), copies)
         return (rows[unit], (sizes / copies)[unit], None if strata is None else strata[unit])
+
+
+def _draw_residuals(pool: Array, shares: Array, n_samples: int, rng: np.random.Generator) -> Array:
+    """``(n_outputs, n, n_samples)`` draws from the pool, centred on its own mean."""
+    chances = None if (shares == 1).all() else shares / shares.sum()
+    chosen = rng.choice(len(shares), (len(shares), n_samples), p=chances)
+    return (pool - np.average(pool, axis=1, weights=shares)[:, None]).take(chosen, axis=1)
 
 
 def _tally(labels: Array, n_labels: int, amounts: Array) -> Array:

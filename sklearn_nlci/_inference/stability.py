@@ -101,8 +101,7 @@ def rolling_forecasts(
     """
     n_series, n_rows = targets.shape
     series, starts = np.divmod(np.arange(n_series * (n_rows - window)), n_rows - window)
-    n_params = fit.model.n_params
-    size = CHUNK_WORK / 4 / (window * n_params * (min(window, n_params) + 60))
+    size = CHUNK_WORK / 4 / fit.problem.thinned(window).step_work
     tasks = [(series[part], starts[part]) for part in blocks(len(series), int(size))]
     results = workers.map(partial(_refit_windows, fit, window, targets), tasks, "rolling refits")
     forecasts, failed = (np.concatenate(parts) for parts in zip(*results))

@@ -31,6 +31,19 @@ def blocks(length: int, size: int) -> list[slice]:
     return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
 
 
+def spread_rows(n_rows: int, at_most: int) -> Array:
+    """One row from each of some equal stretches, and the same rows at every call.
+
+    A fixed stride could keep step with a regular design, and miss a whole group.
+    """
+    edges = np.linspace(0, n_rows, min(n_rows, at_most) + 1).round().astype(int)
+    return (
+        edges[:-1]
+        if n_rows <= at_most
+        else np.random.default_rng(0).integers(edges[:-1], edges[1:])
+    )
+
+
 def take(array: Array, index: Array | slice, order: Order = "C") -> Array:
     """Some problems of a batch. A shared array stays shared."""
     if len(array) == 1:

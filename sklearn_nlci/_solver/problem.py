@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .batch import BLOCK, Array, Order, apply, blocks, dot, gram, order_for, take
+from .batch import BLOCK, Array, Order, apply, blocks, dot, gram, order_for, spread_rows, take
 from .model import Evaluation, Model
 from .normal_equations import factorise
 
@@ -50,11 +50,14 @@ class Problem:
             take(self.penalty, index, order),
         )
 
-    def thinned(self, stride: int) -> "Problem":
-        """The same problems on every ``stride``-th row."""
-        inputs, targets = self.inputs[..., ::stride], self.targets[..., ::stride]
-        weights = None if self.weights is None else self.weights[..., ::stride].copy()
-        return Problem(self.model, inputs.copy(), targets.copy(), weights, self.penalty)
+    def thinned(self, at_most: int) -> "Problem":
+        """The same problems on the rows that `spread_rows` picks."""
+        if self.inputs.shape[2] <= at_most:
+            return self
+        rows = spread_rows(self.inputs.shape[2], at_most)
+        inputs, targets = self.inputs.take(rows, axis=2), self.targets.take(rows, axis=2)
+        weights = None if self.weights is None else self.weights.take(rows, axis=2)
+        return Problem(self.model, inputs, targets, weights, self.penalty)
 
     def in_single_precision(self) -> "Problem":
         """The same problems, at about half the cost. See `single_precision_suffices`."""

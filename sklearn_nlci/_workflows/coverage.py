@@ -1,6 +1,5 @@
 """The thesis's coverage study, for any design and model."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,19 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import config_context, get_config
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import NotFittedError
 
 from .._estimators import validation as check
+from .._estimators.reporting import collecting, warn
 from .._estimators.validation import RandomState
 from .._inference import bootstrap
 from .._inference.query import response_query
 from .._solver.batch import Array, blocks
 from .._solver.parallel import Workers
 from .table import Tabular
-from .wrappers import Unwrapped, seeded_clone, unwrap
+from .wrappers import Unwrapped, fit_parameter_name, seeded_clone, unwrap
 
 SIMULATIONS_PER_TASK = 5
-RESAMPLING_OPTIONS = ("n_resamples", "resampling")
+RESAMPLING_OPTIONS = ("n_resamples", "resampling", "random_state")
 
 
 @dataclass(frozen=True, repr=False)
@@ -93,6 +93,7 @@ def simulate_coverage(
     *,
     truth: Callable[[Any], ArrayLike] | None = None,
     noise_std: float | Callable[[Any], ArrayLike] | None = None,
+    sigma: ArrayLike | None = None,
     methods: Sequence[str] | Mapping[str, Mapping[str, Any]] = ("delta", "profile", "bootstrap"),
     n_simulations: int = 500,
     confidence_level: float = 0.95,
@@ -110,7 +111,7 @@ def simulate_coverage(
         One of this package's estimators, bare or wrapped. It must be fitted unless both
         ``truth`` and ``noise_std`` are given.
     X : array-like of shape (n_samples, n_features)
-        The design: every simulated data set has these rows.
+        The design: every simulated data set has these rows, each observed once.
     X_query : array-like of shape (n_points, n_features)
         The rows at which coverage is measured.
     truth : callable, default=None
@@ -118,6 +119,9 @@ def simulate_coverage(
     noise_std : float or callable, default=None
         The standard deviation of the normal errors, or a function of the rows that gives
         it. By default, the estimator's own noise.
+    sigma : array-like of shape (n_samples,), default=None
+        The design rows' relative noise levels. They multiply ``noise_std``, and each fit is
+        told them. New observations have their root mean square.
     methods : sequence of str or dict, default=("delta", "profile", "bootstrap")
         The methods; or a dict from labels to arguments of `predict_interval`. Methods
         with the same resampling share their refits.
@@ -157,17 +161,25 @@ def simulate_coverage(
     check.check_choice("kind", kind, check.KINDS)
     check.check_count("n_simulations", n_simulations, 2)
     shared = {"confidence_level": check.check_level(confidence_level), "kind": kind, **options}
-    requests = _requests(methods, shared)
+    requests = route_options(methods, shared)
     if not callable(noise_std) and noise_std is not None:
         check.check_number("noise_std", noise_std, "a function of the rows or ")
     if truth is not None and not callable(truth):
         raise ValueError("truth must be a function that maps rows to their true mean.")
+    fit_params, new_sigma = {}, None
+    if sigma is not None:
+        sigma = check.check_sigma(sigma, np.shape(X)[0])
+        fit_params, new_sigma = (
+            {fit_parameter_name(estimator, "sigma"): sigma},
+            np.sqrt(np.mean(sigma**2)),
+        )
     study = _Study(
         estimator,
         X,
         X_query,
-        _Source.at(X, estimator, truth, noise_std),
-        _Source.at(X_query, estimator, truth, noise_std),
+        fit_params,
+        _Source.at(X, sigma, estimator, truth, noise_std),
+        _Source.at(X_query, new_sigma, estimator, truth, noise_std),
         list(requests.values()),
         kind == "prediction",
         get_config(),
@@ -177,11 +189,9 @@ def simulate_coverage(
     results = Workers(n_jobs, verbose).map(study.run, tasks, "simulations")
     gaps, warned = (np.concatenate(parts) for parts in zip(*results))
     if warned.any():
-        warnings.warn(
+        warn(
             f"{warned.sum()} of {n_simulations} simulations had a fit or refit that did not "
-            "converge; they are included. Raise max_iter, or try a simpler model.",
-            ConvergenceWarning,
-            stacklevel=2,
+            "converge; they are included. Raise max_iter, or try a simpler model."
         )
     covered = (gaps[..., 0] <= 0) & (gaps[..., 1] >= 0)
     root_n = np.sqrt(n_simulations)
@@ -201,28 +211,25 @@ def simulate_coverage(
     )
 
 
-def _requests(
+def route_options(
     methods: Sequence[str] | Mapping[str, Mapping[str, Any]], shared: dict[str, Any]
 ) -> dict[str, dict[str, Any]]:
-    """Each label's arguments for `predict_interval`."""
+    """Each label's arguments for `predict_interval`. Only bootstraps get resampling options."""
     if not isinstance(methods, Mapping):
         methods = {name: {"method": name} for name in np.ravel(methods).tolist()}
     if not methods:
         raise ValueError("methods must name at least one method.")
-    plain = {name: value for name, value in shared.items() if name not in RESAMPLING_OPTIONS}
+    resampling = {name: shared[name] for name in RESAMPLING_OPTIONS if name in shared}
+    plain = {name: value for name, value in shared.items() if name not in resampling}
     requests = {}
     for label, own in methods.items():
         method = own.get("method", "delta")
         check.check_choice("method", method, check.METHODS)
         check.check_unused("to a single method of a study", kind=own.get("kind"))
-        requests[label] = {
-            **(shared if method in bootstrap.METHODS else plain),
-            **own,
-            "method": method,
-        }
+        base = shared if method in bootstrap.METHODS else plain
+        requests[label] = {**base, **own, "method": method}
     if not any(request["method"] in bootstrap.METHODS for request in requests.values()):
-        unused = {name: shared.get(name) for name in RESAMPLING_OPTIONS}
-        check.check_unused("without a bootstrap method", **unused)
+        check.check_unused("without a bootstrap method", **resampling)
     return requests
 
 
@@ -235,7 +242,7 @@ class _Source:
     fitted: Unwrapped | None  # if given, both are in its core's units
 
     @classmethod
-    def at(cls, X: Any, estimator: Any, truth: Any, noise_std: Any) -> "_Source":
+    def at(cls, X: Any, sigma: Any, estimator: Any, truth: Any, noise_std: Any) -> "_Source":
         try:
             mean = np.asarray((truth or estimator.predict)(X), dtype=float)
             fitted = unwrap(estimator) if noise_std is None else None
@@ -248,9 +255,16 @@ class _Source:
             raise ValueError("truth must return a finite mean for each row.")
         if fitted is None:
             deviation = np.asarray(noise_std(X) if callable(noise_std) else noise_std)
-            return cls(mean, np.broadcast_to(deviation.T, mean.T.shape).T, None)
+            deviation = np.broadcast_to(deviation.T, mean.T.shape)
+            return cls(mean, (deviation if sigma is None else deviation * sigma).T, None)
         fit = fitted.core._inference_fit()
-        query = response_query(fit, fitted.checked_rows(X), fit.sample.typical_sigma)
+        if sigma is None and np.ptp(fit.sample.sigma):
+            raise ValueError(
+                "The estimator was fitted with sigma or fractional weights. Pass the design's "
+                "sigma (for weights, weights ** -0.5), so that the simulated fits have it too."
+            )
+        levels = fit.sample.typical_sigma if sigma is None else sigma
+        query = response_query(fit, fitted.checked_rows(X), levels)
         deviation = (query.noise.T * fit.scaling.y_scale).reshape(mean.shape)
         inner = fitted.inner_values(mean.reshape(len(mean), -1))
         return cls(inner.reshape(mean.shape), deviation, fitted)
@@ -267,6 +281,7 @@ class _Study:
     estimator: Any
     X: Any
     X_query: Any
+    fit_params: dict[str, Any]
     at_design: _Source
     at_query: _Source
     requests: list[dict[str, Any]]
@@ -278,12 +293,11 @@ class _Study:
         gaps, warned = [], []
         for rng in map(np.random.default_rng, seeds):
             y, target = (self.at_design.draw(rng, True), self.at_query.draw(rng, self.predictive))
-            with config_context(**self.config), warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always", ConvergenceWarning)
+            with config_context(**self.config), collecting() as messages:
                 fitted = seeded_clone(self.estimator, check.draw_seed(rng))
-                limits = self._limits(unwrap(fitted.fit(self.X, y)))
+                limits = self._limits(unwrap(fitted.fit(self.X, y, **self.fit_params)))
             gaps.append((limits - target[..., None]).reshape(len(limits), -1, 2))
-            warned.append(any(item.category is ConvergenceWarning for item in caught))
+            warned.append(bool(messages))
         return np.array(gaps), np.array(warned)
 
     def _limits(self, fitted: Unwrapped) -> Array:
@@ -293,6 +307,14 @@ class _Study:
             if request["method"] in bootstrap.METHODS:
                 request = dict(request)
                 plan = {name: request.pop(name) for name in RESAMPLING_OPTIONS if name in request}
+                n_cells = self.at_query.mean.size
+                tail = check.check_request(
+                    request["method"],
+                    request["confidence_level"],
+                    request.get("simultaneous", False),
+                    n_cells,
+                ).tail
+                plan["n_resamples"] = check.check_resamples(plan.get("n_resamples"), tail)
                 key = tuple(plan.items())
                 if key not in refits:
                     refits[key] = fitted.core.bootstrap(**plan)

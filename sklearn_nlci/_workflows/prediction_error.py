@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._estimators import validation as check
+from .._estimators.reporting import reported
 from .._estimators.validation import RandomState
 from .._solver.batch import Array
 from .table import Tabular
@@ -92,16 +93,16 @@ def bootstrap_error(
     n_resamples = check.check_count("n_resamples", n_resamples, 2)
     model = seeded_clone(estimator, seed).fit(X, y)
     fitted, responses = unwrap(model), check.check_responses(np.asarray(y))
+    # Strata make the units the user's own rows, so that tied rows leave the bag one by one.
+    strata = np.zeros(len(responses)) if strata is None else strata
     replicates = fitted.core._resample(n_resamples, "pairs", seed, strata, cold=True)
-    fitted.core._reported(np.zeros(0), replicates)
+    reported(np.zeros(0), replicates)
     fit, rows = replicates.fit, fitted.checked_rows(X)
-    sample = fit.sample
 
     own_losses, unseen_loss, unseen = [], np.zeros(len(rows)), np.zeros(len(rows))
     for chunk in replicates.chunks:
         theta = replicates.theta[chunk.part]
-        drawn = replicates.resampler.counts(len(theta), np.random.default_rng(chunk.seed))
-        drawn = (drawn / sample.counts)[:, sample.source_row]
+        drawn = replicates.resampler.unit_counts(len(theta), np.random.default_rng(chunk.seed))
         values = replace(fit.members, theta=theta).values(fit.scaling.inputs(rows))
         values = fit.scaling.responses(values.swapaxes(1, 2))
         values = fitted.outer_values(values.reshape(-1, responses.shape[1])).reshape(values.shape)

@@ -10,7 +10,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._estimators import validation as check
 from .._solver.batch import Array
-from .wrappers import fit_parameter_name, predict_interval
+from .wrappers import fit_parameter_name, predict_interval, unwrap
 
 METRICS = ("coverage", "width", "interval_score")
 
@@ -69,8 +69,12 @@ class IntervalScorer:
         sample_weight: ArrayLike | None = None,
         sigma: ArrayLike | None = None,
     ) -> float:
-        limits = predict_interval(estimator, X, **{"sigma": sigma, **self.options})
         y = check.check_responses(np.asarray(y))
+        if sample_weight is not None and unwrap(estimator).core._has_sigma:
+            # Read the weights as the fit did: fractional ones are precisions.
+            sample_weight, levels, has_sigma = check.counts_and_sigma(sample_weight, sigma, len(y))
+            sigma = levels if has_sigma else None
+        limits = predict_interval(estimator, X, **{"sigma": sigma, **self.options})
         lower, upper = np.moveaxis(limits.reshape(*y.shape, 2), -1, 0)
         miss = np.maximum(lower - y, 0) + np.maximum(y - upper, 0)
         price = 2 / (1 - self.options.get("confidence_level", 0.95))
@@ -144,6 +148,10 @@ def cross_val_interval(
     tested = np.concatenate([np.arange(n_rows)[test] for _, test in splits])
     if not np.array_equal(np.sort(tested), np.arange(n_rows)):
         raise ValueError("cv must test each row exactly once, as KFold does.")
+    if sample_weight is not None:
+        sample_weight = check.check_per_row("sample_weight", sample_weight, n_rows)
+        # Rescaling precisions is harmless, and no fold can then mistake them for counts.
+        sample_weight /= np.pi if (sample_weight % 1).any() else 1
     _, levels, has_sigma = check.counts_and_sigma(sample_weight, sigma, n_rows)
     given = {"sigma": sigma, "sample_weight": sample_weight}
     params = {

@@ -27,6 +27,7 @@ def inverse_limits(transformer: Any, limits: Array) -> Array:
     anchor = np.where(known[..., ::-1], ends[..., ::-1], 1.0)
     reach = np.array([-0.5, 0.5]) * np.maximum(np.abs(anchor), 1e-3)
     span = np.where(known, ends, anchor + reach)
+    _check_separate(transformer, span)
     probes = np.linspace(span[..., 0], span[..., 1], N_PROBES)
     path = inverse_values(transformer, probes.reshape(-1, limits.shape[1])).reshape(probes.shape)
     steps = np.diff(path, axis=0)
@@ -52,3 +53,15 @@ def inverse_limits(transformer: Any, limits: Array) -> Array:
         sides.append(np.where(missing[..., side], np.nan, value))
     result = np.stack(sides, axis=-1)
     return np.where(np.expand_dims(falls, -1), result[..., ::-1], result)
+
+
+def _check_separate(transformer: Any, span: Array) -> None:
+    base = inverse_values(transformer, span[..., 0])
+    for output in range(span.shape[1] * (span.shape[1] > 1)):
+        moved = np.where(np.arange(span.shape[1]) == output, span[..., 1], span[..., 0])
+        same = np.isclose(inverse_values(transformer, moved), base, 1e-12, 0, equal_nan=True)
+        if not np.delete(same, output, axis=1).all():
+            raise ValueError(
+                "The target transform mixes the outputs, so limits cannot be carried back "
+                "through it. Use one that transforms each output by itself."
+            )

@@ -118,7 +118,7 @@ def unwrap(estimator: Any) -> Unwrapped:
 
 
 def seeded_clone(estimator: Any, seed: int) -> Any:
-    """An unfitted copy in which no ``random_state`` is left to chance."""
+    """An unfitted copy with a seed for each estimator in it that has none."""
     fresh = clone(estimator)
     parts = [fresh, *fresh.get_params().values()]
     if any(isinstance(part, FrozenEstimator) and hasattr(part, "predict") for part in parts):

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._estimators import saving
 from ..._estimators import validation as check
+from ..._estimators.reporting import reported
 from ..._estimators.validation import RandomState
 from ..._inference.paths import step_from_fit, step_from_replicates
 from ..._solver.batch import Array
@@ -157,7 +158,9 @@ class Forecaster(saving.Saved, MetaEstimatorMixin, BaseEstimator):
             steps,
         )
         limits = np.array([np.quantile(step, [tail, 1 - tail], method="weibull") for step in paths])
-        return self._labelled(fitted.core._reported(limits, replicates))
+        if replicates.spoiled(tail):
+            limits[...] = np.nan
+        return self._labelled(reported(limits, replicates))
 
     def _unwrapped(self, steps: int) -> Unwrapped:
         check_is_fitted(self)

@@ -1,14 +1,13 @@
 """Test whether a model stayed the same over time."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.exceptions import ConvergenceWarning
 
 from ..._estimators import validation as check
+from ..._estimators.reporting import reported
 from ..._estimators.validation import RandomState
 from ..._inference.resampling import residual_pool
 from ..._inference.stability import rolling_forecasts, score_test
@@ -173,13 +172,7 @@ def _rolling_errors(
     stable = observed - fit.residuals[0, rows] + noise / np.sqrt(fit.precision[0, rows])
     targets = np.vstack([observed, stable])
     forecasts, failed = rolling_forecasts(fit, window, targets, fitted.core._workers)
-    if failed.any():
-        warnings.warn(
-            f"{failed.sum()} of {len(failed)} rolling refits failed to converge, and count as "
-            "they stood at their last step. Raise max_iter, or lengthen the window.",
-            ConvergenceWarning,
-            stacklevel=3,
-        )
+    reported(forecasts, failed)
     actual, predicted = (
         fitted.outer_values(fit.scaling.responses(values.reshape(-1, 1)))
         for values in (targets[:, window:], forecasts)
