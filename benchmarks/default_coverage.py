@@ -67,7 +67,7 @@ def prediction_run(errors, n_rows, seed):
 
 
 def main():
-    args = arguments(__doc__, ("confidence", "prediction"), simulations=300, seed=0, jobs=-1)
+    args = arguments(__doc__, ("confidence", "prediction"), simulations=200, seed=0, jobs=-1)
     parallel, rows = Parallel(args.jobs), []
     if "confidence" in args.only:
         for name, (n_inputs, n_rows, *_) in FUNCTIONS.items():

@@ -69,7 +69,7 @@ def main():
             for n in (100, 300):
                 rates = np.mean(
                     parallel(
-                        delayed(forecast_run)(process, n, k) for k in seeds[: len(seeds) * 100 // n]
+                        delayed(forecast_run)(process, n, k) for k in seeds[: len(seeds) * 60 // n]
                     ),
                     axis=0,
                 )

@@ -1,8 +1,8 @@
-"""One test for each kind of fault that ``benchmarks/random_problems.py`` has found."""
+"""One test for each kind of fault that tiny or degenerate random problems have shown."""
 
 import numpy as np
 import pytest
-from cases import ESTIMATORS, limits_by, s_curve, width
+from cases import ESTIMATORS, covers, limits_by, s_curve, width
 
 from sklearn_nlci import CurveRegressor, LogisticSumRegressor, NetworkRegressor
 
@@ -61,3 +61,14 @@ def test_decay_does_not_spiral_to_interpolation(name):
         X = rng.lognormal(size=(60, 11))
         model = ESTIMATORS[name]().fit(X[:30], rng.normal(np.log(X[:30, 0])).round())
         assert np.median(width(limits_by(model, X[30:], "delta"))) < 10
+
+
+@pytest.mark.parametrize("n_rows", [3, 4])
+def test_the_defaults_are_not_overconfident_on_a_handful_of_rows(n_rows):
+    x, rates = np.linspace(0, 10, n_rows), []
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        model = LogisticSumRegressor(random_state=0).fit(x[:, None], rng.normal(x, 0.3))
+        new = rng.uniform(0, 10, 100)
+        rates.append(covers(limits_by(model, new[:, None], "delta"), rng.normal(new, 0.3)).mean())
+    assert np.mean(rates) > 0.88

@@ -49,8 +49,8 @@ def reported(limits: Array, refits: Replicates | Array | None = None) -> Array:
         problems.append(f"{n_missing} of {limits.size} limits could not be computed, and are NaN")
     if problems:
         warn(
-            f"{'; '.join(problems)}. Fit with a larger max_iter or a simpler model, check that "
-            "the model is defined at these rows, or try method='delta'.",
+            f"{'; '.join(problems)}. Check that the model is defined at these rows. If it is, "
+            "fit with a larger max_iter or a simpler model, or try another method.",
             stacklevel=4,
         )
     return limits

@@ -64,9 +64,10 @@ def _assess(
     residuals = problem.targets[0] - values.mean(axis=0)
     n, n_outputs = sample.n_observations, len(residuals)
     if members.penalty.any():
-        spent = (1 + UNSEEN_FREEDOM) * leverage.sum(axis=1)
-        dofs = np.maximum(n - spent, min(n - 1, 1 + 0.1 * n))
-        dof = float(dofs.mean())
+        spent = leverage.sum(axis=1)
+        # Near interpolation the second divisor, cross-validation's, takes over.
+        dofs = np.maximum(n - (1 + UNSEEN_FREEDOM) * spent, np.maximum(n - spent, 1e-6) ** 2 / n)
+        dof = float(max(dofs.mean(), min(n - 1, 1 + 0.1 * n))) * (n > 1)
     else:
         dof = n - covariance.root.shape[2] / n_outputs
         # The outputs share the rank unevenly; the mean of these is exactly `dof`.

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -49,6 +50,8 @@ class CurveRecipe(Recipe):
             if members.converged and rank == len(self.p0):
                 break
         members = min(attempts, key=lambda attempt: attempt[0])[1]
+        # A start of zero can hide what the function does with x.
+        check_function(self.func, cast(Curve, members.model).user_params(members.theta)[0], inputs)
         refine = partial(converge, tol=tol, max_iter=self.max_iter)
         return assemble(self, sample, scaling, members, refine, workers)
 

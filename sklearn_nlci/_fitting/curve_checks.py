@@ -5,26 +5,27 @@ from dataclasses import replace
 import numpy as np
 
 from .._models.curve import Curve, Function, as_argument, call_in_batch, call_one_by_one
-from .._solver.batch import Array, spread_rows
+from .._solver.batch import Array, blocks, spread_rows
 
 PROBE_ROWS = 200
 
 
-@np.errstate(all="ignore")
-def check_function(func: Function, p0: Array, inputs: Array) -> None:
-    values = _call_at_start(func, "func", p0, inputs, (inputs.shape[2],))
-    half = inputs[..., inputs.shape[2] // 2 :]
-    again = _call_at_start(func, "func", p0, half, (half.shape[2],))
-    # The tolerance leaves room for an adaptive integrator inside the function.
-    if np.abs(again - values[-len(again) :]).max() > 1e-3 * np.abs(values).max():
-        raise ValueError(
-            f"func ({_name(func)}) gives a row a value that depends on the other rows of x. "
-            "Predictions at new rows need each row computed by itself: replace terms "
-            "such as x.mean() or x[0] with constants."
-        )
+def check_function(func: Function, params: Array, inputs: Array) -> None:
+    """It must work at ``params``, and compute each row by itself."""
+    if inputs.shape[1] == 1:
+        inputs = np.unique(inputs)[None, None]
+    values = _call_at_start(func, "func", params, inputs, (inputs.shape[2],))
+    for rows in blocks(len(values), (len(values) + 1) // 2):
+        again = call_one_by_one(func, params[None], inputs[..., rows], ())[0]
+        # The tolerance leaves room for an adaptive integrator inside the function.
+        if not np.abs(again - values[rows]).max() <= 1e-3 * np.abs(values).max():
+            raise ValueError(
+                f"func ({_name(func)}) gives a row a value that depends on the other rows of x. "
+                "Predictions at new rows need each row computed by itself: use constants for "
+                "x.mean() or x.max(), and start an integration at a fixed time, not at x[0]."
+            )
 
 
-@np.errstate(all="ignore")
 def check_jacobian(curve: Curve, p0: Array, inputs: Array) -> None:
     if curve.jac is None:
         return
@@ -39,7 +40,6 @@ def check_jacobian(curve: Curve, p0: Array, inputs: Array) -> None:
         )
 
 
-@np.errstate(all="ignore")
 def broadcasts(func: Function, p0: Array, inputs: Array) -> bool:
     """Whether one call with arrays of parameters gives what separate calls do."""
     rows = inputs[..., spread_rows(inputs.shape[2], PROBE_ROWS)]
@@ -71,6 +71,8 @@ def _call_at_start(
             f"{label} failed at p0, called with x of shape {x.shape} and {len(p0)} "
             f"parameters: {type(error).__name__}: {error}"
         ) from error
+    if values.shape == ():
+        values = np.broadcast_to(values, shape)
     if values.shape != shape:
         raise ValueError(
             f"{label} returned the wrong shape at p0: {values.shape}, not {shape}, "

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize.elementwise import find_root
 
 from .._fitting.record import Fit
-from .._solver.batch import Array
+from .._solver.batch import Array, blocks
 from .query import response_query
 
 N_INSIDE = 101
@@ -33,9 +33,14 @@ def invert_curve(fit: Fit, y: Array) -> tuple[Array, Array, float]:
     """The estimates; the grid on which the curve is monotone; and its direction."""
     low, high = fit.sample.X.min(), fit.sample.X.max()
     outside = (high - low) * BEYOND
-    grid = np.concatenate([low - outside[::-1], np.linspace(low, high, N_INSIDE), high + outside])
+    # Zero is the usual edge of a curve's domain, so approach it closely.
+    outside = np.unique(
+        [*(low - outside), *(high + outside), *np.outer([low, high], 0.3 ** np.arange(1, 20)).flat]
+    )
+    left, right = outside[outside < low], outside[outside > high]
+    grid = np.concatenate([left, np.linspace(low, high, N_INSIDE), right])
     curve = fit.predict(grid[:, None])[:, 0]
-    inside = curve[len(BEYOND) : -len(BEYOND)]
+    inside = curve[len(left) : -len(right)]
     direction = float(np.sign(inside[-1] - inside[0]))
     rising = np.diff(direction * curve) >= -1e-12 * np.ptp(inside)
     # A network with decay may waver on a plateau, by less than its noise.
@@ -48,8 +53,8 @@ def invert_curve(fit: Fit, y: Array) -> tuple[Array, Array, float]:
             "inverse_interval needs a curve that is monotone over the range of the data, "
             "and this one is not."
         )
-    first = len(BEYOND) - int(np.cumprod(rising[: len(BEYOND)][::-1]).sum())
-    last = len(grid) - len(BEYOND) + int(np.cumprod(rising[-len(BEYOND) :]).sum())
+    first = len(left) - int(np.cumprod(rising[: len(left)][::-1]).sum())
+    last = len(grid) - len(right) + int(np.cumprod(rising[-len(right) :]).sum())
     grid, envelope = (grid[first:last], np.maximum.accumulate(direction * curve[first:last]))
     unreached = (direction * y <= envelope[0]) | (direction * y >= envelope[-1])
     if unreached.any():
@@ -66,21 +71,40 @@ def invert_curve(fit: Fit, y: Array) -> tuple[Array, Array, float]:
 def invert_band(fit: Fit, y: Array, band: Callable[[Array], Array]) -> InverseResult:
     """The stretch of x, around the estimate, over which ``band(x)`` contains y."""
     estimate, grid, direction = invert_curve(fit, y)
-    on_grid, limits = band(grid), []
-    for outward in (-1, 1):
-        side = int(outward * direction < 0)
-        away, edge = grid[::outward], on_grid[::outward, side]
+    limits = [_leaving(band, y, estimate, grid, outward, direction) for outward in (-1, 1)]
+    return InverseResult(estimate, *limits)
+
+
+def _leaving(
+    band: Callable[[Array], Array],
+    y: Array,
+    estimate: Array,
+    grid: Array,
+    outward: int,
+    direction: float,
+) -> Array:
+    """Walk out from each estimate to where the band first leaves y."""
+    side = int(outward * direction < 0)
+    away = grid[::outward]
+    away = away[outward * away > np.min(outward * estimate)]
+    exits = np.full(len(y), -1)
+    # A few points at a time, since a profile far from the data is slow and seldom needed.
+    for part in blocks(len(away), 8):
+        edge = band(away[part])[:, side]
         # NaN counts as a crossing, so that the search for it fails and says so.
         excluded = ~((edge >= y[:, None]) if side else (edge <= y[:, None]))
-        excluded &= outward * (away - estimate[:, None]) > 0
-        found = excluded.any(axis=1)
-        limit = np.full(len(y), outward * np.inf)
-        if found.any():
-            place = excluded.argmax(axis=1)[found]
-            near = outward * np.maximum(outward * away[place - 1], outward * estimate[found])
-            limit[found] = _crossing(lambda x, k=side: band(x)[:, k], y[found], near, away[place])
-        limits.append(limit)
-    return InverseResult(estimate, *limits)
+        excluded &= outward * (away[part] - estimate[:, None]) > 0
+        exits = np.where(
+            (exits < 0) & excluded.any(axis=1), part.start + excluded.argmax(axis=1), exits
+        )
+        if (exits >= 0).all():
+            break
+    limit, found = np.full(len(y), outward * np.inf), exits >= 0
+    if found.any():
+        before = np.r_[-outward * np.inf, away][exits[found]]
+        near = outward * np.maximum(outward * before, outward * estimate[found])
+        limit[found] = _crossing(lambda x: band(x)[:, side], y[found], near, away[exits[found]])
+    return limit
 
 
 def wald_inverse(fit: Fit, y: Array, critical: float, sigma: Array | float | None) -> InverseResult:

@@ -11,6 +11,7 @@ and the limit is ``m`` itself.
 
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -68,7 +69,10 @@ def profile_distances(fit: Fit, query: Query, scores: Array, workers: Workers) -
 
     The shape is ``(n_outputs, m, len(scores))``.
     """
-    deviation = np.sqrt(query.variance * query.unit_variance + query.noise**2)
+    mean_variance = query.variance * query.unit_variance
+    # Noise this slight would make its row too stiff to refit, and can be added afterwards.
+    with_noise = query.noise**2 > 1e-3 * mean_variance
+    deviation = np.sqrt(mean_variance + with_noise * query.noise**2)
     distances = np.minimum(deviation, 1e300)[..., None] * np.abs(scores)
     distances[distances > 1e250] = np.inf
     # Where the noise is near rounding, the profile is its linearisation.
@@ -80,15 +84,16 @@ def profile_distances(fit: Fit, query: Query, scores: Array, workers: Workers) -
         horizons = np.maximum(10 * distances, 1e3 * np.ptp(problem.targets))
     size = int(np.clip(TASK_WORK / problem.step_work, 2, 2000))
     tasks, places = [], []
-    for member, (cells, base) in enumerate(zip(searched, _bases(fit, query, problem))):
-        found = np.nonzero(cells)
+    bases = _bases(fit, query, problem)
+    for member, noisy in product(range(len(bases)), (False, True)):
+        found = np.nonzero(searched[member] & (with_noise[member] == noisy)[..., None])
         for part in blocks(len(found[0]), size):
             outputs, rows, columns = (index[part] for index in found)
             places.append((member, outputs, rows, columns))
             cell = (outputs, rows)
             tasks.append(
                 _Limits(
-                    base=base,
+                    base=bases[member],
                     inputs=query.inputs[0, :, rows],
                     outputs=outputs,
                     signs=np.sign(scores[columns]),
@@ -96,7 +101,7 @@ def profile_distances(fit: Fit, query: Query, scores: Array, workers: Workers) -
                     guess=distances[places[-1]],
                     horizon=horizons[places[-1]],
                     weight=np.sqrt(query.variance[outputs, 0]) / query.noise[cell]
-                    if query.predictive
+                    if noisy
                     else None,
                 )
             )
@@ -106,7 +111,8 @@ def profile_distances(fit: Fit, query: Query, scores: Array, workers: Workers) -
     for place, result in zip(places, workers.map(search, tasks, "profile")):
         distances[place] = result
     # Members combine as their variances do in the delta method.
-    return np.sqrt(np.mean(distances**2, axis=0) + query.model_variance[..., None] * scores**2)
+    added = query.model_variance + np.mean(~with_noise, axis=0) * query.noise**2
+    return np.sqrt(np.mean(distances**2, axis=0) + added[..., None] * scores**2)
 
 
 class _Base(NamedTuple):

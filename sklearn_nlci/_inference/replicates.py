@@ -166,7 +166,7 @@ def refit(
         variances = squares * pool / (squares.mean(axis=0) + 1e-300)
     else:
         variances = squares / fit.dof
-    ratio = np.maximum(variances, fit.rounding**2) / fit.variance
+    ratio = np.maximum(variances / fit.variance, 1e-6)  # a tiny sample can be fitted exactly
     return Replicates(resampler, chunks, seed, np.asfortranarray(theta), ratio, failed)
 
 

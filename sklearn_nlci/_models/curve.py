@@ -65,10 +65,18 @@ def call_in_batch(func: Function, params: Array, inputs: Array, order: str) -> A
 
 def call_one_by_one(func: Function, params: Array, inputs: Array, tail: tuple[int, ...]) -> Array:
     values = np.full((len(params), inputs.shape[2], *tail), np.nan)
+    place: Array | slice
     for b, row in enumerate(params):
+        if b < len(inputs):
+            # Integrators want their times distinct and rising.
+            x, place = inputs[b], slice(None)
+            if len(x) == 1:
+                x, place = np.unique(x[0], return_inverse=True)
+                x = x[None]
         # The `math` module raises outside its domain, where NumPy gives NaN.
         with suppress(ArithmeticError, ValueError):
-            values[b] = func(as_argument(inputs[b % len(inputs)]), *row)
+            result = np.asarray(func(as_argument(x), *row))
+            values[b] = result[place] if result.ndim else result
     return values
 
 

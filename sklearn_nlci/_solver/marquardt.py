@@ -174,8 +174,13 @@ def solve(
 
 
 def _rounding(problem: Problem) -> float:
-    """The cost that rounding alone leaves in an exact fit."""
-    weights = 1 if problem.weights is None else problem.weights[0]
+    """The cost that rounding alone leaves in an exact fit.
+
+    It goes by a typical row, since a pseudo-observation's weight and target can be huge.
+    """
+    weights = 1 if problem.weights is None else problem.weights[0].astype(float)
     targets = problem.targets[0].astype(float)
-    offset = 0 if problem.model.standardised else targets.mean()
-    return float(np.sum(weights**2 * (1e-28 * targets**2 + 1e-19 * (targets - offset) ** 2)))
+    spread = targets if problem.model.standardised else targets - np.median(targets)
+    terms = np.ravel(weights**2 * (1e-28 * targets**2 + 1e-19 * spread**2))
+    typical = 3 * (len(terms) - 1) // 4
+    return float(len(terms) * np.partition(terms, typical)[typical])

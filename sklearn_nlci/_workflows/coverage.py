@@ -92,7 +92,7 @@ def simulate_coverage(
     X_query: ArrayLike,
     *,
     truth: Callable[[Any], ArrayLike] | None = None,
-    noise_std: float | Callable[[Any], ArrayLike] | None = None,
+    noise_std: ArrayLike | Callable[[Any], ArrayLike] | None = None,
     sigma: ArrayLike | None = None,
     methods: Sequence[str] | Mapping[str, Mapping[str, Any]] = ("delta", "profile", "bootstrap"),
     n_simulations: int = 500,
@@ -116,7 +116,7 @@ def simulate_coverage(
         The rows at which coverage is measured.
     truth : callable, default=None
         Maps rows to their true mean. By default, the estimator's ``predict``.
-    noise_std : float or callable, default=None
+    noise_std : float, array-like of shape (n_outputs,) or callable, default=None
         The standard deviation of the normal errors, or a function of the rows that gives
         it. By default, the estimator's own noise.
     sigma : array-like of shape (n_samples,), default=None
@@ -162,8 +162,6 @@ def simulate_coverage(
     check.check_count("n_simulations", n_simulations, 2)
     shared = {"confidence_level": check.check_level(confidence_level), "kind": kind, **options}
     requests = route_options(methods, shared)
-    if not callable(noise_std) and noise_std is not None:
-        check.check_number("noise_std", noise_std, "a function of the rows or ")
     if truth is not None and not callable(truth):
         raise ValueError("truth must be a function that maps rows to their true mean.")
     fit_params, new_sigma = {}, None
@@ -254,8 +252,7 @@ class _Source:
         if mean.shape[:1] != np.shape(X)[:1] or not np.isfinite(mean).all():
             raise ValueError("truth must return a finite mean for each row.")
         if fitted is None:
-            deviation = np.asarray(noise_std(X) if callable(noise_std) else noise_std)
-            deviation = np.broadcast_to(deviation.T, mean.T.shape)
+            deviation = _noise_at(X, noise_std, mean.shape).T
             return cls(mean, (deviation if sigma is None else deviation * sigma).T, None)
         fit = fitted.core._inference_fit()
         if sigma is None and np.ptp(fit.sample.sigma):
@@ -274,6 +271,20 @@ class _Source:
         if self.fitted is None:
             return values
         return self.fitted.outer_values(values.reshape(len(values), -1)).reshape(values.shape)
+
+
+def _noise_at(X: Any, noise_std: Any, shape: tuple[int, ...]) -> Array:
+    deviation = np.asarray(noise_std(X) if callable(noise_std) else noise_std, dtype=float)
+    if callable(noise_std) and deviation.size == shape[0]:
+        deviation = deviation.reshape(-1, *(1 for _ in shape[1:]))
+    elif deviation.shape not in ((), shape[1:], *[shape] * callable(noise_std)):
+        raise ValueError(
+            "noise_std must be a number, one for each output, or a function that gives one for "
+            "each row. For the design rows' own levels, use sigma."
+        )
+    if not (np.isfinite(deviation) & (deviation >= 0)).all():
+        raise ValueError("noise_std must be finite, and not negative.")
+    return np.broadcast_to(deviation, shape)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._estimators import validation as check
 from .._solver.batch import Array
-from .wrappers import fit_parameter_name, predict_interval, unwrap
+from .wrappers import fit_parameter_name, predict_interval, seeded_clone, unwrap
 
 METRICS = ("coverage", "width", "interval_score")
 
@@ -74,7 +74,8 @@ class IntervalScorer:
             # Read the weights as the fit did: fractional ones are precisions.
             sample_weight, levels, has_sigma = check.counts_and_sigma(sample_weight, sigma, len(y))
             sigma = levels if has_sigma else None
-        limits = predict_interval(estimator, X, **{"sigma": sigma, **self.options})
+        options = self.options if sigma is None else {**self.options, "sigma": sigma}
+        limits = predict_interval(estimator, X, **options)
         lower, upper = np.moveaxis(limits.reshape(*y.shape, 2), -1, 0)
         miss = np.maximum(lower - y, 0) + np.maximum(y - upper, 0)
         price = 2 / (1 - self.options.get("confidence_level", 0.95))
@@ -143,6 +144,8 @@ def cross_val_interval(
         Lower and upper limits, in the order of the rows.
     """
     options = _for_new_observations(options)
+    if options.get("random_state") is not None:
+        estimator = seeded_clone(estimator, check.draw_seed(options["random_state"]))
     n_rows = len(np.asarray(y))
     splits = list(check_cv(cv).split(X, y, groups))
     tested = np.concatenate([np.arange(n_rows)[test] for _, test in splits])

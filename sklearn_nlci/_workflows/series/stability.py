@@ -120,6 +120,8 @@ def stability_test(
     >>> result.location, result.pvalue < 0.01
     (60, True)
     """
+    if np.shape(y)[1:] not in ((), (1,)):
+        raise ValueError("stability_test takes one output. Test each column of y in turn.")
     responses = check_series(y)
     if len(responses) < MIN_ROWS:
         raise ValueError(
