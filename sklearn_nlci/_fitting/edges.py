@@ -40,9 +40,9 @@ def measure_edges(predict: Callable[[Array], Array], inputs: Array, mean_error: 
     rows = inputs[..., spread_rows(inputs.shape[2], SLOPE_ROWS)]
     base, step = predict(rows), 0.01
     changes = np.array([predict(rows + step * move[:, None]) - base for move in np.diag(span)])
-    # A curve whose slope changes within the data can change it as much again outside.
+    # A curve whose slope changes within the data can change it more outside.
     bend = np.ptp(np.quantile(changes, [0.01, 0.99], axis=2), axis=0)
-    rise = (np.sqrt(np.mean(changes**2, axis=2)) + 1.5 * bend).T / step
+    rise = (np.sqrt(np.mean(changes**2, axis=2)) + 2 * bend).T / step
     # So can a slope too slight to be seen, which weight decay will have flattened.
     rise += 10 * mean_error[:, None]
     return Edges(low, np.where(span > 0, span, 1), rise)

@@ -85,6 +85,8 @@ def _estimation_errors(replicates: Replicates, query: Query) -> Array:
     errors -= query.centre[..., None]
     if not fit.decayed:
         return errors
+    # The draws below stand for the shrinkage. Its estimate would count it a second time.
+    errors -= errors.mean(axis=2, keepdims=True)
     draws, drift = shrinkage_draws(replicates)
     for k, theta in enumerate(fit.members.theta):
         own = slice(k, None, len(fit.members.theta))
