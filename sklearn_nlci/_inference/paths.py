@@ -23,8 +23,12 @@ def step_from_replicates(replicates: Replicates, rows: Array, rng: np.random.Gen
     own_inputs = inputs[0].reshape(rows.shape[1], -1, n_resamples).transpose(2, 0, 1)
     values = replicates.values(fit.model, own_inputs).reshape(1, -1)
     owner = np.arange(len(rows)) % n_resamples
-    deviation = _deviation(fit, inputs, fit.members.mean(inputs))
+    mean = fit.members.mean(inputs)
+    deviation = _deviation(fit, inputs, mean)
     if fit.edges is not None:
+        # Refits shrink the curve a second time, so that paths would forget too fast.
+        # Their mirror images undo the first shrinkage instead.
+        values = 2 * mean - values
         draws, drift = shrinkage_draws(replicates)
         # Drift feeds on itself along a path, so each step's is held to the noise.
         values += np.minimum(np.sqrt(fit.edges.variance(inputs)), deviation) * drift[owner]
