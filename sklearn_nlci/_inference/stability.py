@@ -68,7 +68,9 @@ def score_test(
         path(pool * rng.choice([-1.0, 1.0], (part.stop - part.start, len(rows)))).max(axis=1)
         for part in blocks(n_resamples, BLOCK // len(rows))
     ]
-    return (positions, path((weights * fit.residuals[0, rows])[None])[0], np.concatenate(null))
+    # Lagged inputs bias a fit by a share of order k / n, and random signs cannot show it.
+    observed = path((weights * fit.residuals[0, rows])[None])[0] * np.sqrt(dof / len(rows))
+    return positions, observed, np.concatenate(null)
 
 
 def _fitted_space(fit: Fit, inputs: Array, weights: Array, linear: Array) -> Array:
