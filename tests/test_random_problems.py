@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from cases import ESTIMATORS, covers, limits_by, s_curve, width
+from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_nlci import CurveRegressor, LogisticSumRegressor, NetworkRegressor
 
@@ -72,3 +73,18 @@ def test_the_defaults_are_not_overconfident_on_a_handful_of_rows(n_rows):
         new = rng.uniform(0, 10, 100)
         rates.append(covers(limits_by(model, new[:, None], "delta"), rng.normal(new, 0.3)).mean())
     assert np.mean(rates) > 0.88
+
+
+def test_limits_from_tied_resamples_are_not_passed_off_as_exact():
+    model = CurveRegressor(lambda x, a: a, [0], random_state=0).fit([[0], [1], [2]], [0, 1, 5])
+    with pytest.warns(ConvergenceWarning, match="NaN"):
+        limits = model.predict_interval(
+            [[0]], "percentile", resampling="pairs", confidence_level=0.01
+        )
+    assert np.isnan(limits).all()
+
+
+def test_profiles_of_two_outputs_with_no_noise_are_found():
+    X, y = s_curve(20, noise=0)
+    Y = np.column_stack([np.sign(y), np.sign(y)])
+    assert np.isfinite(ESTIMATORS["default"]().fit(X, Y).predict_interval(X[:2], "profile")).all()

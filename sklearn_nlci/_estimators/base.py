@@ -99,7 +99,8 @@ class IntervalRegressor(saving.Saved, RegressorMixin, BaseEstimator, ABC):
         self.dof_ = max(fit.dof, 0.0)
         self.noise_varies_ = fit.noise.varies
         self.noise_std_ = self._shaped(fit.typical_noise()[None])[0]
-        self._describe_model(fit)
+        with numerical_work():
+            self._describe_model(fit)
         if not self.converged_:
             warn(
                 f"The fit did not converge in max_iter={self.max_iter} iterations. Raise "

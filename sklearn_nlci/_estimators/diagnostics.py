@@ -18,6 +18,7 @@ from .._inference.parameters import parameter_query
 from .._inference.profile import profile_distances
 from .._inference.query import Query, response_query
 from .._solver.batch import Array
+from .._solver.parallel import numerical_work
 from . import validation as check
 from .base import IntervalRegressor
 from .reporting import reported
@@ -69,6 +70,7 @@ class NonlinearRegressor(IntervalRegressor):
     @abstractmethod
     def _parameter_map(self) -> ParameterMap: ...
 
+    @numerical_work()
     def parameter_interval(
         self,
         method: str = "delta",
@@ -123,6 +125,7 @@ class NonlinearRegressor(IntervalRegressor):
         )
         return reported(offset[:, None] + limits[0], replicates)
 
+    @numerical_work()
     def profile(
         self,
         x: ArrayLike | None = None,
@@ -179,6 +182,7 @@ class NonlinearRegressor(IntervalRegressor):
             dof=fit.dof,
         )
 
+    @numerical_work()
     def inverse_interval(
         self,
         y: ArrayLike,
@@ -224,17 +228,15 @@ class NonlinearRegressor(IntervalRegressor):
             limits = interval_limits(fit, query, request, None, self._workers)[0]
             return fit.scaling.responses(limits)
 
-        with np.errstate(all="ignore"):
-            if method == "wald":
-                critical = critical_value(
-                    fit, response_query(fit, any_row), request.level, False, 1
-                )
-                result = wald_inverse(fit, responses, critical, level)
-            else:
-                result = invert_band(fit, responses, band)
+        if method == "wald":
+            critical = critical_value(fit, response_query(fit, any_row), request.level, False, 1)
+            result = wald_inverse(fit, responses, critical, level)
+        else:
+            result = invert_band(fit, responses, band)
         reported(np.array(result[1:]))
         return InverseResult(*(values.reshape(np.shape(y))[()] for values in result))
 
+    @numerical_work()
     def curvature(self, confidence_level: float = 0.95) -> curvature.Curvature:
         """Measure how far the model is from linear, near the fit.
 
@@ -253,6 +255,7 @@ class NonlinearRegressor(IntervalRegressor):
             self._curved_fit("curvature"), check.check_level(confidence_level)
         )
 
+    @numerical_work()
     def summary(self) -> Summary:
         """Report on the fit, the noise, the parameters and the trust due to linearisation.
 

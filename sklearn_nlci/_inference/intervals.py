@@ -36,6 +36,9 @@ def interval_limits(
     if replicates is not None:
         max_t = request.simultaneous is True and request.n_cells > 1
         limits = bootstrap_limits(replicates, query, request.method, request.tail, max_t, workers)
+        # So few rows can give so few distinct resamples that both limits are the same one.
+        tied = limits[..., 1] - limits[..., 0] < 1e-6 * query.deviation
+        limits[tied & (query.deviation > 1e9 * fit.rounding)] = np.nan
         if replicates.spoiled(request.tail):
             limits[...] = np.nan
     else:

@@ -77,7 +77,7 @@ def profile_distances(fit: Fit, query: Query, scores: Array, workers: Workers) -
     distances[distances > 1e250] = np.inf
     # Where the noise is near rounding, the profile is its linearisation.
     searched = np.isfinite(distances) & (distances > 0)
-    searched &= (np.sqrt(query.variance) > 1e5 * fit.rounding)[..., None]
+    searched &= (np.sqrt(query.variance) > (1e8 if fit.decayed else 1e5) * fit.rounding)[..., None]
     problem = fit.problem
     horizons = 1e4 * distances
     if query.model is fit.model:  # predictions, unlike parameters, have a natural scale
