@@ -37,8 +37,9 @@ def interval_limits(
         max_t = request.simultaneous is True and request.n_cells > 1
         limits = bootstrap_limits(replicates, query, request.method, request.tail, max_t, workers)
         # So few rows can give so few distinct resamples that both limits are the same one.
-        tied = limits[..., 1] - limits[..., 0] < 1e-6 * query.deviation
-        limits[tied & (query.deviation > 1e9 * fit.rounding)] = np.nan
+        scale = np.minimum(query.deviation, np.sqrt(query.variance))
+        tied = limits[..., 1] - limits[..., 0] < 1e-9 * scale
+        limits[tied & (scale > 1e9 * fit.rounding)] = np.nan
         if replicates.spoiled(request.tail):
             limits[...] = np.nan
     else:
