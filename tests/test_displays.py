@@ -56,7 +56,9 @@ def test_one_feature_of_many(frame):
     data = frame(
         {"site": ["a", "b", "b"] * 13 + ["b", "b"], "dose": x[:, 0], "day": np.arange(41) % 5}
     )
-    encode = make_column_transformer((OneHotEncoder(), ["site"]), remainder="passthrough")
+    encode = make_column_transformer(
+        (OneHotEncoder(sparse_output=False), ["site"]), remainder="passthrough"
+    )
     model = make_pipeline(encode, ESTIMATORS["default"]()).fit(data, y)
     display = IntervalDisplay.from_estimator(model, data, y, feature="dose", kind="confidence")
     expected = predict_interval(model, frame({"site": ["b"], "dose": [3.0], "day": [2]}))
