@@ -77,8 +77,7 @@ def _derivatives(fit: Fit) -> tuple[Array, Array]:
     problem, theta, root = fit.problem, fit.members.theta, fit.covariance.root[0]
 
     def whitened(point: Array) -> Array:
-        blocks = [jacobian[0] for _, jacobian in problem.weighted_jacobians(point)]
-        return root.T @ np.concatenate(blocks, axis=2).reshape(len(root), -1)
+        return root.T @ problem.whole_jacobian(point)
 
     step = 3e-4 * max(np.sqrt(fit.variance.mean()), 1e-4 * problem.targets.std())
     second = np.array([whitened(theta + move) - whitened(theta - move) for move in step * root.T])

@@ -54,16 +54,11 @@ def seek_better_minima(
     along = np.argsort(theta @ valley)
     ends = theta[along[[len(theta) // 100, -1 - len(theta) // 100]]]
     weights = 1.0 if problem.weights is None else problem.weights
+    here = weights * fit.members.mean(problem.inputs)
     candidates = []
     for end, ranked in zip(ends, (along, along[::-1])):
-        jacobian = np.concatenate(
-            [part[0] for _, part in problem.weighted_jacobians(end[None])], axis=2
-        )
-        jacobian = np.nan_to_num(jacobian.reshape(len(end), -1))
-        there, here = (
-            weights * replace(fit.members, theta=point).mean(problem.inputs)
-            for point in (end[None], fit.members.theta)
-        )
+        jacobian = np.nan_to_num(problem.whole_jacobian(end[None]))
+        there = weights * replace(fit.members, theta=end[None]).mean(problem.inputs)
         bend = (there - here).ravel() - (end - fit.members.theta[0]) @ jacobian
         if not bend @ bend > STRAIGHT**2 * fit.variance.mean():
             candidates.append(np.empty(0, dtype=int))  # a straight valley has one minimum

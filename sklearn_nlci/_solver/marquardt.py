@@ -164,13 +164,16 @@ def solve(
             search.keep(rest)
             active, step = active[rest], take(step, rest, search.order)
             gain, ratio = gain[rest], ratio[rest]
-        steady = (gain < 0.03 * search.cost) & (np.abs(ratio - 1) < 0.25)
-        reuse = thrifty and iteration % 2 == 1 and steady.mean() > 0.9
-        ratio = search.attempt(step, gain, bool(reuse))
+        reuse = thrifty and iteration % 2 == 1 and _mostly_steady(gain, search.cost, ratio)
+        ratio = search.attempt(step, gain, reuse)
         # A ratio near 2 means a valley much flatter than the linearisation believes.
         patience = np.clip(2 - ratio, 0.02, 1)
         patience[(ratio > 0.75) & (search.damping > WARM_DAMPING)] *= 0.1
     return solution
+
+
+def _mostly_steady(gain: Array, cost: Array, last_ratio: Array) -> bool:
+    return bool(np.mean((gain < 0.03 * cost) & (np.abs(last_ratio - 1) < 0.25)) > 0.9)
 
 
 def _rounding(problem: Problem) -> float:

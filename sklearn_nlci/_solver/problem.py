@@ -128,6 +128,11 @@ class Problem:
                 whole.system[part] = piece.system
         return whole
 
+    def whole_jacobian(self, theta: Array) -> Array:
+        """The weighted Jacobian at one ``(1, p)`` point, as ``(p, n_cells)``."""
+        parts = [jacobian[0] for _, jacobian in self.weighted_jacobians(theta)]
+        return np.concatenate(parts, axis=2).reshape(theta.shape[1], -1)
+
     def weighted_jacobians(self, theta: Array) -> Iterator[tuple[slice, Array]]:
         """Blocks of rows, each with its ``(batch, p, n_outputs, rows)`` Jacobian."""
         for rows, evaluation in self._sweep(theta):
