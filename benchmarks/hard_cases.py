@@ -1,0 +1,161 @@
+"""Coverage of the default network on data that are hard for it, one kind of difficulty a row."""
+
+import warnings
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from harness import arguments, covered, interval_score, report
+from joblib import Parallel, delayed
+from numpy import exp, log, pi, sin
+from scipy.special import expit
+
+from sklearn_nlci import LogisticSumRegressor
+
+
+def uniform(n, high=1.0):
+    return lambda rng: high * rng.random((n, 1))
+
+
+def normal_noise(deviation):
+    return lambda rng, mean: rng.normal(mean, deviation)
+
+
+def cycles(k, height=1.0):
+    return lambda X: height * sin(2 * pi * k * X[:, 0])
+
+
+def correlated_pair(rng):
+    return rng.multivariate_normal([0, 0], [[1, 0.98], [0.98, 1]], 200)
+
+
+def miscode_one(X, y):
+    return np.vstack([[999.0], X[1:]]), y
+
+
+def copy_five_times(X, y):
+    return np.repeat(X, 5, axis=0), np.repeat(y, 5)
+
+
+def t3_noise(rng, mean):
+    return mean + 0.3 * rng.standard_t(3, len(mean))
+
+
+class Case(NamedTuple):
+    inputs: Callable
+    mean: Callable
+    respond: Callable
+    spoil: Callable = lambda X, y: (X, y)
+    queries: np.ndarray | None = None  # by default, new rows from the law of the inputs
+    kind: str = "confidence"
+    level: float = 0.95
+    simultaneous: bool = False
+
+
+GRID = np.linspace(0, 1, 50)[:, None]
+WEAK_SINE = Case(uniform(100), cycles(2, 0.4), normal_noise(1))
+DENSE = Case(
+    lambda rng: rng.normal(size=(100, 50)), lambda X: X.sum(axis=1) / 50**0.5, normal_noise(0.5)
+)
+COPIED = Case(uniform(60), cycles(1), normal_noise(0.3), copy_five_times)
+HEAVY_TAILS = Case(uniform(100), cycles(1), t3_noise, kind="prediction")
+CASES = {
+    "6 cycles, 72 rows": Case(uniform(72), cycles(6), normal_noise(0.3)),
+    "8 cycles, 300 rows": Case(uniform(300), cycles(8), normal_noise(0.3)),
+    "12 cycles, 1,000 rows": Case(uniform(1000), cycles(12), normal_noise(0.3)),
+    "sin(x) up to 60": Case(uniform(600, 60), lambda X: sin(X[:, 0]), normal_noise(0.1)),
+    "5 cycles, 4 idle inputs": Case(lambda rng: rng.random((300, 5)), cycles(5), normal_noise(0.3)),
+    "doses by decades": Case(
+        lambda rng: np.repeat(10.0 ** np.arange(-3, 4), 6)[:, None],
+        lambda X: 100 * X[:, 0] / (0.1 + X[:, 0]),
+        normal_noise(5),
+    ),
+    "3 lognormal inputs": Case(
+        lambda rng: rng.lognormal(0, 1.5, (500, 3)), lambda X: log(X).sum(axis=1), normal_noise(0.5)
+    ),
+    "one x miscoded": Case(uniform(100), cycles(1), normal_noise(0.3), miscode_one),
+    "binary y": Case(
+        uniform(300), lambda X: expit(10 * X[:, 0] - 5), lambda rng, mean: rng.binomial(1, mean)
+    ),
+    "Poisson y": Case(
+        uniform(300), lambda X: exp(5 * X[:, 0] - 3), lambda rng, mean: rng.poisson(mean)
+    ),
+    "lognormal y": Case(
+        uniform(300),
+        lambda X: exp(2 * X[:, 0]),
+        lambda rng, mean: mean * rng.lognormal(-0.32, 0.8, len(mean)),
+    ),
+    "50 inputs, 100 rows": DENSE,
+    "50 inputs, 100 rows, prediction": DENSE._replace(kind="prediction"),
+    "3 of 50 inputs, 100 rows": DENSE._replace(mean=lambda X: X[:, :3].sum(axis=1) / 3**0.5),
+    "10 outputs": Case(lambda rng: rng.normal(size=(100, 10)), lambda X: X, normal_noise(0.2)),
+    "weak sine": WEAK_SINE,
+    "weak sine, band": WEAK_SINE._replace(queries=GRID, simultaneous=True),
+    "logarithm, band": Case(
+        uniform(80),
+        lambda X: log(X[:, 0] + 0.02),
+        normal_noise(0.3),
+        queries=GRID,
+        simultaneous=True,
+    ),
+    "copied rows": COPIED,
+    "copied rows, prediction": COPIED._replace(kind="prediction"),
+    "t(3) errors, 99.9% prediction": HEAVY_TAILS._replace(level=0.999),
+    "t(3) errors, prediction band": HEAVY_TAILS._replace(queries=GRID, simultaneous=True),
+    "off the inputs' line": Case(
+        correlated_pair,
+        lambda X: X[:, 0] * X[:, 1],
+        normal_noise(0.2),
+        queries=np.array([[1.0, -1], [-1, 1]]),
+    ),
+}
+
+
+def run(name, seed, method="delta"):
+    """Coverage, the interval score, the error of the mean, and whether the fit warned."""
+    case, rng = CASES[name], np.random.default_rng(seed)
+    X = case.inputs(rng)
+    X, y = case.spoil(X, case.respond(rng, case.mean(X)))
+    X_new = case.inputs(rng)[:200] if case.queries is None else case.queries
+    mean = case.mean(X_new)
+    truth = mean if case.kind == "confidence" else case.respond(rng, mean)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        model = LogisticSumRegressor(random_state=seed).fit(X, y)
+    limits = model.predict_interval(
+        X_new, method, kind=case.kind, confidence_level=case.level, simultaneous=case.simultaneous
+    )
+    hits = covered(limits, truth)
+    return (
+        hits.all() if case.simultaneous else hits.mean(),
+        interval_score(limits, truth, case.level),
+        np.sqrt(np.mean((model.predict(X_new) - mean) ** 2)),
+        bool(caught),
+    )
+
+
+def main():
+    args = arguments(__doc__, simulations=100, seed=0, jobs=-1, method="delta", matching="")
+    parallel, rows = Parallel(args.jobs), []
+    for name, case in CASES.items():
+        if not any(word in name for word in args.matching.split("|")):
+            continue
+        # A band, or one pair of points, gives a single trial for each data set.
+        seeds = args.seed + np.arange(args.simulations * (1 if case.queries is None else 3))
+        runs = np.array(parallel(delayed(run)(name, seed, args.method) for seed in seeds), float)
+        coverage, score, error, warned = runs.mean(axis=0)
+        rows.append(
+            {
+                "case": name,
+                "coverage": f"{coverage:.4f}" if case.level > 0.99 else coverage,
+                "±": f"{runs[:, 0].std() / np.sqrt(len(runs)):.3f}",
+                "score": score,
+                "RMSE": error,
+                "warned": f"{warned:.0%}",
+            }
+        )
+    report("hard_cases", rows, args.save)
+
+
+if __name__ == "__main__":
+    main()
