@@ -11,8 +11,9 @@ from ._estimators.networks import LogisticSumRegressor, NetworkRegressor
 from ._inference.curvature import Curvature
 from ._inference.inverse import InverseResult
 from ._workflows.coverage import CoverageResult, simulate_coverage
+from ._workflows.cross_validation import cross_val_interval
 from ._workflows.prediction_error import BootstrapErrorResult, bootstrap_error
-from ._workflows.scoring import IntervalScorer, cross_val_interval, make_interval_scorer
+from ._workflows.scoring import IntervalScorer, make_interval_scorer
 from ._workflows.wrappers import predict_interval
 
 __version__ = "0.1.0"

@@ -15,22 +15,30 @@ from sklearn_nlci import CurveRegressor, LogisticSumRegressor, bootstrap_error, 
 from sklearn_nlci.datasets import load_bean_root, load_two_logistics
 
 
+def assert_every_point_covers(coverage, n_simulations):
+    """At one point the data sets are independent trials. Bonferroni allows for many points."""
+    low, high = stats.binom.interval(1 - 0.001 / coverage.size, n_simulations, 0.95)
+    hits = np.round(coverage * n_simulations)
+    assert low <= hits.min() and hits.max() <= high, f"{hits} is outside {low} to {high}"
+
+
 @pytest.mark.parametrize(("name", "load"), [("bean", load_bean_root), ("two", load_two_logistics)])
 def test_the_thesis_examples_cover(name, load, request):
     X = load()[0]
     methods = {method: {"method": method} for method in ("delta", "profile", "bootstrap")}
     methods |= {"max-t": {"simultaneous": True}, "scheffe": {"simultaneous": "scheffe"}}
+    n_simulations = 200
     study = simulate_coverage(
         request.getfixturevalue(name),
         X,
         X[::2],
         methods=methods,
-        n_simulations=200,
+        n_simulations=n_simulations,
         n_resamples=199,
         random_state=0,
     )
-    assert_rate(study.mean_coverage[:3], 0.95, 500)  # the points are partly independent
-    assert_rate(study.joint_coverage[3], 0.95, 200)
+    assert_every_point_covers(study.coverage[:3], n_simulations)
+    assert_rate(study.joint_coverage[3], 0.95, n_simulations)
     assert (study.width[3] < study.width[4]).all()
 
 
@@ -46,7 +54,10 @@ def test_the_default_estimator_covers_a_curve_that_it_does_not_contain():
         n_resamples=79,
         random_state=0,
     )
-    assert_rate(study.mean_coverage, 0.955, 250)
+    assert_every_point_covers(study.coverage, study.n_simulations)
+    # The points of one data set depend on each other, but the data sets' averages do not.
+    allowed = stats.t.ppf(0.999, study.n_simulations - 1) * study.mean_standard_error
+    assert (study.mean_coverage > 0.95 - allowed).all()
 
 
 def test_a_study_of_a_line_recovers_the_exact_answers():

@@ -62,6 +62,44 @@ def test_dates_written_as_text_are_checked_too():
 
 
 @pytest.mark.parametrize(
+    ("text", "step"),
+    [
+        *((text, "D") for text in ("%m/%d/%Y", "%d/%m/%Y", "%d.%m.%y", "%b %d, %Y", "%d-%b-%y")),
+        *((text, "M") for text in ("%m/%d/%Y", "%d/%m/%Y", "%b-%y", "%B %Y", "%m/%Y")),
+        *((text, "h") for text in ("%m/%d/%Y %H:%M", "%d/%m/%Y %I:%M:%S %p")),
+        *((text, "Q") for text in ("%YQ%q", "Q%q %Y")),
+    ],
+)
+def test_a_gap_is_found_in_dates_as_spreadsheets_write_them(text, step):
+    labels = pd.period_range("2021-01-01", periods=40, freq=step).strftime(text)
+    series = pd.Series(np.arange(40.0), labels)
+    assert len(make_windows(series, 2)[1]) == 38
+    with pytest.raises(ValueError, match="gap"):
+        make_windows(series.drop(labels[20]), 2)
+
+
+def test_labels_that_are_not_dates_are_left_alone():
+    assert len(make_windows(pd.Series([1, 2, 3], ["run 1", "run 2", "run 7"]), 1)[1]) == 2
+
+
+@pytest.mark.parametrize("index", INDEXES.values(), ids=INDEXES)
+def test_the_stability_test_needs_no_even_steps(index):
+    X, y = make_windows(autoregression(44), 1)
+    kept = np.arange(43) != 20
+    found, expected = (
+        stability_test(LINE, X[kept], responses[kept], n_resamples=99, random_state=0)
+        for responses in (pd.Series(y, index), y)
+    )
+    assert_array_equal(found.path, expected.path)
+
+
+def test_the_stability_test_refuses_dates_out_of_order():
+    X, y = make_windows(autoregression(44), 1)
+    with pytest.raises(ValueError, match="time order"):
+        stability_test(LINE, X, pd.Series(y, INDEXES["quarters"][::-1]))
+
+
+@pytest.mark.parametrize(
     ("series", "message"), [([1, np.nan, 2, 3, 4, 5], "NaN.*position 1"), ([1, 2], "too short")]
 )
 def test_bad_series(series, message):

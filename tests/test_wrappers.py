@@ -2,24 +2,32 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
-from cases import ESTIMATORS, line, s_curve, width
+from cases import BOOTSTRAPS, ESTIMATORS, METHODS, line, s_curve, width
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.cluster import KMeans
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_selection import SelectFromModel, SelectKBest, VarianceThreshold, f_regression
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import KNNImputer
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit, cross_validate
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import OneHotEncoder, PowerTransformer, StandardScaler
+from sklearn.pipeline import Pipeline, make_pipeline, make_union
+from sklearn.preprocessing import OneHotEncoder, PowerTransformer, StandardScaler, TargetEncoder
 
 from sklearn_nlci import (
     CurveRegressor,
     LogisticSumRegressor,
+    bootstrap_error,
     cross_val_interval,
     make_interval_scorer,
     predict_interval,
+    simulate_coverage,
 )
 
 FOLDS = KFold(4, shuffle=True, random_state=0)
@@ -138,11 +146,12 @@ def test_scorers_follow_their_definitions_and_the_sign_convention():
 
 @pytest.mark.parametrize("routing", [False, True])
 def test_sigma_and_weights_reach_the_fit_and_the_intervals(routing):
-    (X, y), sigma, counts = s_curve(), np.linspace(1, 5, 40), 1 + np.arange(40) % 2
+    (X, y), sigma, weights = s_curve(), np.linspace(1, 5, 40), 1.5 + np.arange(40) % 2
     groups, model = np.arange(40) % 4, CurveRegressor(line, [0, 1])
     test = groups == 0
-    manual = model.fit(X[~test], y[~test], counts[~test], sigma[~test])
-    expected = manual.predict_interval(X[test], kind="prediction", sigma=sigma[test])
+    manual = model.fit(X[~test], y[~test], weights[~test], sigma[~test])
+    levels = sigma / np.sqrt(weights)
+    expected = manual.predict_interval(X[test], kind="prediction", sigma=levels[test])
     with config_context(enable_metadata_routing=routing):
         scaler = StandardScaler()
         if routing:
@@ -150,13 +159,161 @@ def test_sigma_and_weights_reach_the_fit_and_the_intervals(routing):
             scaler.set_fit_request(sample_weight=False)
         pipeline = make_pipeline(scaler, model)
         limits = cross_val_interval(
-            pipeline, X, y, cv=GroupKFold(4), groups=groups, sigma=sigma, sample_weight=counts
+            pipeline, X, y, cv=GroupKFold(4), groups=groups, sigma=sigma, sample_weight=weights
         )
         assert_allclose(limits[test], expected)
         if routing:
-            scorer = make_interval_scorer("width").set_score_request(sample_weight=False)
-            params = {"sigma": sigma, "sample_weight": counts}
+            scorer = make_interval_scorer("width").set_score_request(sample_weight=True)
+            params = {"sigma": sigma, "sample_weight": weights}
             scores = cross_validate(
                 pipeline, X, y, cv=[(~test, test)], scoring=scorer, params=params
             )
-            assert scores["test_score"][0] == pytest.approx(-width(expected).mean())
+            assert scores["test_score"][0] == pytest.approx(
+                -np.average(width(expected), weights=weights[test])
+            )
+
+
+@pytest.mark.parametrize("name", ["sigma", "sample_weight"])
+def test_cross_validation_needs_no_requests_under_routing(name):
+    (X, y), given = s_curve(), {name: np.linspace(1, 5, 40)}
+    core = CurveRegressor(line, [0, 1])
+    expected = cross_val_interval(core, X, y, **given)
+    wrapped = TransformedTargetRegressor(
+        make_pipeline(StandardScaler(), core), transformer=StandardScaler()
+    )
+    with config_context(enable_metadata_routing=True):
+        for model in (core, wrapped, GridSearchCV(wrapped, {})):
+            assert_allclose(cross_val_interval(model, X, y, **given), expected, atol=1e-6)
+        assert not core.get_metadata_routing().consumes("fit", [name, f"innermost_{name}"])
+
+
+def test_a_step_that_asks_for_the_weights_gets_them_too():
+    (X, y), weights = s_curve(), np.linspace(1, 5, 40)
+    through_origin, test = CurveRegressor(lambda x, b: b * x, [1]), np.arange(40) < 8
+    with config_context(enable_metadata_routing=True):
+        scaler = StandardScaler().set_fit_request(sample_weight=True)
+        model = make_pipeline(scaler, through_origin)
+        limits = cross_val_interval(model, X, y, sample_weight=weights)
+    x = X[:, 0] - np.average(X[~test, 0], weights=weights[~test])
+    slope = np.sum((weights * x * y)[~test]) / np.sum((weights * x * x)[~test])
+    assert_allclose(limits[test].mean(axis=1), slope * x[test], rtol=1e-5)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_one_seed_fixes_cross_validation_by_any_method(method):
+    X, y = s_curve(24)
+    options = {"n_resamples": 39} if method in BOOTSTRAPS else {}
+    first, second = (
+        cross_val_interval(
+            LogisticSumRegressor(1),
+            X,
+            y,
+            cv=2,
+            method=method,
+            confidence_level=0.8,
+            random_state=0,
+            **options,
+        )
+        for _ in range(2)
+    )
+    assert_array_equal(first, second)
+
+
+def test_cross_validation_refuses_a_model_that_has_seen_the_rows():
+    X, y = s_curve()
+    model = CurveRegressor(line, [0, 1])
+    frozen = FrozenEstimator(clone(model).fit(X, y))
+    for seen in (frozen, make_pipeline(StandardScaler(), frozen), transformed(frozen, None, None)):
+        with pytest.raises(ValueError, match="cannot be frozen"):
+            cross_val_interval(seen, X, y)
+    with pytest.raises(ValueError, match="rows that it tests"):
+        cross_val_interval(model, X, y, cv=[(np.arange(40), np.arange(40))])
+
+
+def test_a_frozen_transformer_is_fine_even_if_it_can_predict():
+    X, y = s_curve()
+    model = CurveRegressor(line, [0, 1])
+    step = KMeans(1, n_init=1).fit([[-5.0]])
+    limits = cross_val_interval(make_pipeline(FrozenEstimator(step), model), X, y, random_state=0)
+    assert_allclose(limits, cross_val_interval(model, X + 5, y))
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, np.ndarray.tolist])
+def test_cross_validation_takes_rows_by_position(table):
+    X, y = s_curve()
+    model, labelled = CurveRegressor(line, [0, 1]), pd.Series(y, index=np.arange(40)[::-1])
+    assert_allclose(
+        cross_val_interval(model, table(X), labelled, cv=FOLDS),
+        cross_val_interval(model, X, y, cv=FOLDS),
+    )
+
+
+class MostCorrelated(TransformerMixin, BaseEstimator):
+    """A user's selector, with no tag to say that it needs y."""
+
+    def fit(self, X, y=None):
+        self.column_ = np.argmax(np.abs((y - y.mean()) @ X))
+        return self
+
+    def transform(self, X):
+        return X[:, [self.column_]]
+
+
+class FirstColumn(MostCorrelated):
+    def fit(self, X, y):
+        self.column_ = 0
+        return self
+
+
+def wide_table():
+    rng = np.random.default_rng(0)
+    return rng.integers(0, 4, (40, 6)).astype(float), rng.normal(size=40)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        SelectKBest(f_regression, k=2),
+        SelectFromModel(Ridge()),
+        TargetEncoder(),
+        MostCorrelated(),
+        make_pipeline(VarianceThreshold(), SelectKBest(f_regression, k=2)),
+        make_union(PCA(1), SelectKBest(f_regression, k=1)),
+        make_column_transformer((TargetEncoder(), [0]), (StandardScaler(), [1])),
+    ],
+    ids=lambda step: type(step).__name__,
+)
+def test_rows_are_not_held_out_from_a_step_that_has_seen_their_responses(step):
+    X, y = wide_table()
+    model = make_pipeline(StandardScaler(), step, ESTIMATORS["fixed decay"]()).fit(X, y)
+    options = {"method": "conformal", "kind": "prediction"}
+    for call in (
+        lambda: predict_interval(model, X[:1], **options),
+        lambda: cross_val_interval(model, X, y, cv=2, **options),
+        lambda: simulate_coverage(model, X, X, methods=["conformal"], kind="prediction"),
+        lambda: bootstrap_error(model, X, y),
+    ):
+        with pytest.raises(ValueError, match=r"learned from y.*FrozenEstimator"):
+            call()
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        VarianceThreshold(),
+        PCA(2),
+        FirstColumn(),
+        KNNImputer(),
+        SelectKBest(lambda X, y: X.var(axis=0), k=2),
+        make_column_transformer((StandardScaler(), [1])),
+        FrozenEstimator(SelectKBest(f_regression, k=2).fit(np.eye(6), np.arange(6))),
+    ],
+    ids=lambda step: type(step).__name__,
+)
+def test_conformal_intervals_follow_steps_that_ignore_y(step):
+    X, y = wide_table()
+    model = make_pipeline(step, ESTIMATORS["fixed decay"]()).fit(X, y)
+    assert_array_equal(
+        predict_interval(model, X[:1], "conformal", kind="prediction"),
+        model[-1].predict_interval(step.transform(X[:1]), "conformal", kind="prediction"),
+    )

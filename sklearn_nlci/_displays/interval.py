@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from .._estimators import validation as check
 from .._solver.batch import Array
-from .._workflows.coverage import route_options
-from .._workflows.wrappers import predict_interval
+from .._workflows.options import route_options
+from .._workflows.wrappers import predict_interval, unwrap
 from .axes import axes_or_new
 
 
@@ -108,7 +108,7 @@ class IntervalDisplay:
         if "conformal" in methods and not kind:
             kinds = ["prediction"]
         name, values, grid, rows = _along_feature(X, feature, grid_resolution)
-        prediction = estimator.predict(rows).reshape(len(grid), -1)
+        prediction = unwrap(estimator).predict(rows)
         check.check_choice("output", output, range(prediction.shape[1]))
         level = f"{100 * options.get('confidence_level', 0.95):g}%"
         # A lone method gets every option, and refuses those that it cannot use.
@@ -124,7 +124,7 @@ class IntervalDisplay:
         data = None
         if y is not None:
             responses = check.check_responses(np.asarray(y))
-            residuals = responses - estimator.predict(X).reshape(responses.shape)
+            residuals = responses - unwrap(estimator).predict(X)
             data = values, residuals[:, output]
         return cls(grid, prediction[:, output], limits, data, name).plot(ax, centered=centered)
 

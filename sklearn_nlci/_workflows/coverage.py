@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import config_context, get_config
-from sklearn.exceptions import NotFittedError
 
 from .._estimators import validation as check
 from .._estimators.reporting import collecting, warn
 from .._estimators.validation import RandomState
 from .._inference import bootstrap
-from .._inference.query import response_query
 from .._solver.batch import Array, blocks
 from .._solver.parallel import Workers
+from .options import RESAMPLING_OPTIONS, route_options
+from .population import Population
+from .refitting import fit_clone
 from .table import Tabular
-from .wrappers import Unwrapped, fit_parameter_name, seeded_clone, unwrap
+from .wrappers import Unwrapped, unwrap
 
 SIMULATIONS_PER_TASK = 5
-RESAMPLING_OPTIONS = ("n_resamples", "resampling", "random_state")
 
 
 @dataclass(frozen=True, repr=False)
@@ -164,20 +164,17 @@ def simulate_coverage(
     requests = route_options(methods, shared)
     if truth is not None and not callable(truth):
         raise ValueError("truth must be a function that maps rows to their true mean.")
-    fit_params, new_sigma = {}, None
+    new_sigma = None
     if sigma is not None:
         sigma = check.check_sigma(sigma, np.shape(X)[0])
-        fit_params, new_sigma = (
-            {fit_parameter_name(estimator, "sigma"): sigma},
-            np.sqrt(np.mean(sigma**2)),
-        )
+        new_sigma = np.sqrt(np.mean(sigma**2))
     study = _Study(
         estimator,
         X,
         X_query,
-        fit_params,
-        _Source.at(X, sigma, estimator, truth, noise_std),
-        _Source.at(X_query, new_sigma, estimator, truth, noise_std),
+        sigma,
+        Population.at(X, sigma, estimator, truth, noise_std),
+        Population.at(X_query, new_sigma, estimator, truth, noise_std),
         list(requests.values()),
         kind == "prediction",
         get_config(),
@@ -209,92 +206,14 @@ def simulate_coverage(
     )
 
 
-def route_options(
-    methods: Sequence[str] | Mapping[str, Mapping[str, Any]], shared: dict[str, Any]
-) -> dict[str, dict[str, Any]]:
-    """Each label's arguments for `predict_interval`. Only bootstraps get resampling options."""
-    if not isinstance(methods, Mapping):
-        methods = {name: {"method": name} for name in np.ravel(methods).tolist()}
-    if not methods:
-        raise ValueError("methods must name at least one method.")
-    resampling = {name: shared[name] for name in RESAMPLING_OPTIONS if name in shared}
-    plain = {name: value for name, value in shared.items() if name not in resampling}
-    requests = {}
-    for label, own in methods.items():
-        method = own.get("method", "delta")
-        check.check_choice("method", method, check.METHODS)
-        check.check_unused("to a single method of a study", kind=own.get("kind"))
-        base = shared if method in bootstrap.METHODS else plain
-        requests[label] = {**base, **own, "method": method}
-    if not any(request["method"] in bootstrap.METHODS for request in requests.values()):
-        check.check_unused("without a bootstrap method", **resampling)
-    return requests
-
-
-@dataclass(frozen=True)
-class _Source:
-    """The true distribution of the responses at some rows."""
-
-    mean: Array
-    deviation: Array
-    fitted: Unwrapped | None  # if given, both are in its core's units
-
-    @classmethod
-    def at(cls, X: Any, sigma: Any, estimator: Any, truth: Any, noise_std: Any) -> "_Source":
-        try:
-            mean = np.asarray((truth or estimator.predict)(X), dtype=float)
-            fitted = unwrap(estimator) if noise_std is None else None
-        except NotFittedError as error:
-            raise NotFittedError(
-                "simulate_coverage takes its truth and noise from the estimator. Fit it "
-                "first, or give both truth and noise_std."
-            ) from error
-        if mean.shape[:1] != np.shape(X)[:1] or not np.isfinite(mean).all():
-            raise ValueError("truth must return a finite mean for each row.")
-        if fitted is None:
-            deviation = _noise_at(X, noise_std, mean.shape).T
-            return cls(mean, (deviation if sigma is None else deviation * sigma).T, None)
-        fit = fitted.core._inference_fit()
-        if sigma is None and np.ptp(fit.sample.sigma):
-            raise ValueError(
-                "The estimator was fitted with sigma or fractional weights. Pass the design's "
-                "sigma (for weights, weights ** -0.5), so that the simulated fits have it too."
-            )
-        levels = fit.sample.typical_sigma if sigma is None else sigma
-        query = response_query(fit, fitted.checked_rows(X), levels)
-        deviation = (query.noise.T * fit.scaling.y_scale).reshape(mean.shape)
-        inner = fitted.inner_values(mean.reshape(len(mean), -1))
-        return cls(inner.reshape(mean.shape), deviation, fitted)
-
-    def draw(self, rng: np.random.Generator, noisy: bool) -> Array:
-        values = self.mean + noisy * self.deviation * rng.standard_normal(self.mean.shape)
-        if self.fitted is None:
-            return values
-        return self.fitted.outer_values(values.reshape(len(values), -1)).reshape(values.shape)
-
-
-def _noise_at(X: Any, noise_std: Any, shape: tuple[int, ...]) -> Array:
-    deviation = np.asarray(noise_std(X) if callable(noise_std) else noise_std, dtype=float)
-    if callable(noise_std) and deviation.size == shape[0]:
-        deviation = deviation.reshape(-1, *(1 for _ in shape[1:]))
-    elif deviation.shape not in ((), shape[1:], *[shape] * callable(noise_std)):
-        raise ValueError(
-            "noise_std must be a number, one for each output, or a function that gives one for "
-            "each row. For the design rows' own levels, use sigma."
-        )
-    if not (np.isfinite(deviation) & (deviation >= 0)).all():
-        raise ValueError("noise_std must be finite, and not negative.")
-    return np.broadcast_to(deviation, shape)
-
-
 @dataclass(frozen=True)
 class _Study:
     estimator: Any
     X: Any
     X_query: Any
-    fit_params: dict[str, Any]
-    at_design: _Source
-    at_query: _Source
+    sigma: ArrayLike | None
+    at_design: Population
+    at_query: Population
     requests: list[dict[str, Any]]
     predictive: bool
     config: dict[str, Any]
@@ -305,8 +224,8 @@ class _Study:
         for rng in map(np.random.default_rng, seeds):
             y, target = (self.at_design.draw(rng, True), self.at_query.draw(rng, self.predictive))
             with config_context(**self.config), collecting() as messages:
-                fitted = seeded_clone(self.estimator, check.draw_seed(rng))
-                limits = self._limits(unwrap(fitted.fit(self.X, y, **self.fit_params)))
+                model = fit_clone(self.estimator, self.X, y, check.draw_seed(rng), sigma=self.sigma)
+                limits = self._limits(unwrap(model))
             gaps.append((limits - target[..., None]).reshape(len(limits), -1, 2))
             warned.append(bool(messages))
         return np.array(gaps), np.array(warned)
@@ -314,6 +233,7 @@ class _Study:
     def _limits(self, fitted: Unwrapped) -> Array:
         rows, refits, limits = fitted.inner_rows(self.X_query), {}, []
         for request in self.requests:
+            fitted.check_method(request["method"], self.X_query)
             source: Any = fitted.core
             if request["method"] in bootstrap.METHODS:
                 request = dict(request)

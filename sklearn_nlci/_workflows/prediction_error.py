@@ -11,8 +11,9 @@ from .._estimators import validation as check
 from .._estimators.reporting import reported
 from .._estimators.validation import RandomState
 from .._solver.batch import Array
+from .refitting import fit_clone
 from .table import Tabular
-from .wrappers import seeded_clone, unwrap
+from .wrappers import unwrap
 
 Loss = Callable[[Array, Array], Array]
 N_SHUFFLES = 50
@@ -64,7 +65,8 @@ def bootstrap_error(
     """Estimate an estimator's error on new rows, by resampling pairs.
 
     A clone is fitted once. Its preprocessing, size and weight decay are then held fixed
-    while the weights are refitted to each resample.
+    while the weights are refitted to each resample. So preprocessing that learns from y
+    is refused.
 
     Parameters
     ----------
@@ -91,8 +93,11 @@ def bootstrap_error(
     """
     seed, loss = check.draw_seed(random_state), loss or _squared_error
     n_resamples = check.check_count("n_resamples", n_resamples, 2)
-    model = seeded_clone(estimator, seed).fit(X, y)
-    fitted, responses = unwrap(model), check.check_responses(np.asarray(y))
+    fitted = unwrap(fit_clone(estimator, X, y, seed))
+    fitted.check_unsupervised(
+        X, "the bootstrap's errors would be too low (cross_val_score's are not)"
+    )
+    responses = check.check_responses(np.asarray(y))
     # Strata make the units the user's own rows, so that tied rows leave the bag one by one.
     strata = np.zeros(len(responses)) if strata is None else strata
     replicates = fitted.core._resample(n_resamples, "pairs", seed, strata, cold=True)
@@ -111,7 +116,7 @@ def bootstrap_error(
         unseen_loss += np.sum(losses, axis=0, where=drawn == 0)
         unseen += np.sum(drawn == 0, axis=0)
 
-    predictions = model.predict(X).reshape(responses.shape)
+    predictions = fitted.predict(X)
     apparent = np.mean(loss(responses, predictions), axis=1)
     out_of_bag = unseen_loss / np.where(unseen > 0, unseen, np.nan)
     rng = np.random.default_rng(seed)

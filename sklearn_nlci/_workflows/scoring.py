@@ -1,16 +1,14 @@
-"""Score prediction intervals, and cross-validate them."""
+"""Score prediction intervals."""
 
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.model_selection import check_cv, cross_validate
-from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._estimators import validation as check
-from .._solver.batch import Array
-from .wrappers import fit_parameter_name, predict_interval, seeded_clone, unwrap
+from .options import for_new_observations
+from .wrappers import predict_interval, unwrap
 
 METRICS = ("coverage", "width", "interval_score")
 
@@ -47,7 +45,7 @@ def make_interval_scorer(metric: str, **options: Any) -> "IntervalScorer":
     -0.04
     """
     check.check_choice("metric", metric, METRICS)
-    return IntervalScorer(metric, _for_new_observations(options))
+    return IntervalScorer(metric, for_new_observations(options))
 
 
 class IntervalScorer:
@@ -102,94 +100,3 @@ class IntervalScorer:
 
     def _accept_sample_weight(self) -> bool:
         return True  # searches ask this of every scorer in a dict
-
-
-def cross_val_interval(
-    estimator: Any,
-    X: ArrayLike,
-    y: ArrayLike,
-    *,
-    cv: Any = None,
-    groups: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
-    sigma: ArrayLike | None = None,
-    n_jobs: int | None = None,
-    **options: Any,
-) -> Array:
-    """Give each row a prediction interval from a fit that did not see it.
-
-    Parameters
-    ----------
-    estimator : estimator
-        One of this package's estimators, bare or wrapped. It is cloned for each fold.
-    X : array-like of shape (n_samples, n_features)
-        Inputs.
-    y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-        Responses.
-    cv : int, splitter or iterable, default=None
-        As in `~sklearn.model_selection.cross_val_predict`: by default five folds, not
-        shuffled. Each row must be tested exactly once.
-    groups : array-like of shape (n_samples,), default=None
-        For splitters that take groups.
-    sample_weight, sigma : array-like of shape (n_samples,), default=None
-        Passed to each fit. A held-out row's interval is for its own noise level.
-    n_jobs : int, default=None
-        How many folds are fitted at once.
-    **options
-        Arguments of `predict_interval`, such as ``method`` and ``confidence_level``.
-
-    Returns
-    -------
-    limits : ndarray of shape (n_samples, 2) or (n_samples, n_outputs, 2)
-        Lower and upper limits, in the order of the rows.
-    """
-    options = _for_new_observations(options)
-    if options.get("random_state") is not None:
-        estimator = seeded_clone(estimator, check.draw_seed(options["random_state"]))
-    n_rows = len(np.asarray(y))
-    splits = list(check_cv(cv).split(X, y, groups))
-    tested = np.concatenate([np.arange(n_rows)[test] for _, test in splits])
-    if not np.array_equal(np.sort(tested), np.arange(n_rows)):
-        raise ValueError("cv must test each row exactly once, as KFold does.")
-    if sample_weight is not None:
-        sample_weight = check.check_per_row("sample_weight", sample_weight, n_rows)
-        # Rescaling precisions is harmless, and no fold can then mistake them for counts.
-        sample_weight /= np.pi if (sample_weight % 1).any() else 1
-    _, levels, has_sigma = check.counts_and_sigma(sample_weight, sigma, n_rows)
-    given = {"sigma": sigma, "sample_weight": sample_weight}
-    params = {
-        fit_parameter_name(estimator, name): value
-        for name, value in given.items()
-        if value is not None
-    }
-    fits = cross_validate(
-        estimator,
-        X,
-        y,
-        cv=splits,
-        scoring=_no_score,
-        params=params,
-        n_jobs=n_jobs,
-        return_estimator=True,
-        error_score="raise",
-    )["estimator"]
-    limits = [
-        predict_interval(
-            fit, _safe_indexing(X, test), sigma=levels[test] if has_sigma else None, **options
-        )
-        for fit, (_, test) in zip(fits, splits)
-    ]
-    return np.concatenate(limits)[np.argsort(tested)]
-
-
-def _no_score(estimator: Any, X: ArrayLike, y: ArrayLike) -> float:
-    return 0.0
-
-
-def _for_new_observations(options: dict[str, Any]) -> dict[str, Any]:
-    check.check_choice(
-        "To compare intervals with y, kind", options.get("kind", "prediction"), ["prediction"]
-    )
-    check.check_choice("method", options.get("method", "delta"), check.METHODS)
-    check.check_level(options.get("confidence_level", 0.95))
-    return {**options, "kind": "prediction"}

@@ -13,8 +13,9 @@ FAR, FARTHER = 1e100, 1e200
 
 @np.errstate(all="ignore")
 def inverse_values(transformer: Any, values: Array) -> Array:
-    """Undo the transform of ``(n, n_outputs)`` values."""
-    return np.asarray(transformer.inverse_transform(values), dtype=float).reshape(values.shape)
+    """Undo the transform of ``(n, n_outputs)`` values, on a copy in case it works in place."""
+    restored = transformer.inverse_transform(values.copy())
+    return np.asarray(restored, dtype=float).reshape(values.shape)
 
 
 @np.errstate(all="ignore")

@@ -1,12 +1,11 @@
 """Reach an estimator's intervals through scikit-learn's wrappers."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn import get_config
-from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -14,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._estimators.base import IntervalRegressor
 from .._solver.batch import Array
+from .supervision import is_supervised
 from .target_transforms import inverse_limits, inverse_values
 
 
@@ -29,7 +29,8 @@ def predict_interval(estimator: Any, X: ArrayLike, method: str = "delta", **opti
     X : array-like of shape (n_samples, n_features)
         Query rows, as the outermost wrapper takes them.
     method : str, default="delta"
-        As in `LogisticSumRegressor.predict_interval`.
+        As in `LogisticSumRegressor.predict_interval`. ``"conformal"`` is refused after
+        preprocessing that learned from y, which its folds cannot refit.
     **options
         The other arguments of that method.
 
@@ -50,12 +51,16 @@ def predict_interval(estimator: Any, X: ArrayLike, method: str = "delta", **opti
     array([[13.57, 15.26]])
     """
     parts = unwrap(estimator)
+    parts.check_method(method, X)
     return parts.outer_limits(parts.core.predict_interval(parts.inner_rows(X), method, **options))
 
 
 @dataclass(frozen=True)
 class Unwrapped:
-    """A fitted estimator, and what its wrappers do to X and y, outermost first."""
+    """A fitted estimator, and what its wrappers do to X and y, outermost first.
+
+    A transformer may work in place, so it is only ever handed a copy.
+    """
 
     core: IntervalRegressor
     row_transformers: list[Any]
@@ -63,15 +68,37 @@ class Unwrapped:
 
     def inner_rows(self, X: Any) -> Any:
         for transformer in self.row_transformers:
-            X = transformer.transform(X)
+            X = transformer.transform(deepcopy(X))
         return X
+
+    def check_method(self, method: str, X: Any) -> None:
+        if method == "conformal":
+            self.check_unsupervised(
+                X, "method='conformal' would give intervals that are too narrow"
+            )
+
+    def check_unsupervised(self, X: Any, consequence: str) -> None:
+        """Refuse preprocessing that has seen the responses of rows that are to be held out."""
+        for transformer in self.row_transformers:
+            if is_supervised(transformer, X):
+                raise ValueError(
+                    f"The pipeline's {type(transformer).__name__} learned from y on every "
+                    f"training row, so {consequence}. Fit that step on separate rows and wrap "
+                    "it in FrozenEstimator, or use a step that ignores y."
+                )
+            X = transformer.transform(deepcopy(X))
+
+    def predict(self, X: Any) -> Array:
+        """``(n, n_outputs)`` predictions, in the units of y."""
+        values = np.asarray(self.core.predict(self.inner_rows(X)))
+        return self.outer_values(values.reshape(len(values), -1))
 
     def checked_rows(self, X: Any) -> Array:
         return self.core._check_rows(self.inner_rows(X))
 
     def inner_values(self, values: Array) -> Array:
         for transformer in self.target_transformers:
-            values = np.asarray(transformer.transform(values))
+            values = np.asarray(transformer.transform(values.copy())).reshape(values.shape)
         return values
 
     def outer_values(self, values: Array) -> Array:
@@ -99,13 +126,18 @@ def unwrap(estimator: Any) -> Unwrapped:
             check_is_fitted(estimator)
             targets.append(estimator.transformer_)
             estimator = estimator.regressor_
-        elif _is_search(estimator):
+        elif is_search(estimator):
             if not estimator.refit:
                 raise ValueError(
                     "This search has refit=False, so it holds no fitted estimator to give "
                     "intervals. Use refit=True."
                 )
             check_is_fitted(estimator)
+            if np.isnan(getattr(estimator, "best_score_", 0.0)):
+                raise ValueError(
+                    "This search could not score any candidate, so its best estimator is merely "
+                    "the first. Fit it with error_score='raise' to see the cause."
+                )
             estimator = estimator.best_estimator_
         else:
             raise ValueError(
@@ -117,32 +149,6 @@ def unwrap(estimator: Any) -> Unwrapped:
     return Unwrapped(estimator, rows, targets)
 
 
-def seeded_clone(estimator: Any, seed: int) -> Any:
-    """An unfitted copy with a seed for each estimator in it that has none."""
-    fresh = clone(estimator)
-    parts = [fresh, *fresh.get_params().values()]
-    if any(isinstance(part, FrozenEstimator) and hasattr(part, "predict") for part in parts):
-        raise ValueError("This study refits its estimator, so that cannot be frozen.")
-    unseeded = [
-        name
-        for name, value in fresh.get_params().items()
-        if name.split("__")[-1] == "random_state" and value is None
-    ]
-    return fresh.set_params(**dict.fromkeys(unseeded, seed))
-
-
-def fit_parameter_name(estimator: Any, name: str) -> str:
-    """What the outermost ``fit`` calls the core's fit parameter ``name``."""
-    if get_config()["enable_metadata_routing"]:
-        return name
-    if isinstance(estimator, Pipeline):
-        step, last = estimator.steps[-1]
-        return f"{step}__{fit_parameter_name(last, name)}"
-    if isinstance(estimator, TransformedTargetRegressor):
-        return fit_parameter_name(estimator.regressor, name)
-    return fit_parameter_name(estimator.estimator, name) if _is_search(estimator) else name
-
-
-def _is_search(estimator: Any) -> bool:
+def is_search(estimator: Any) -> bool:
     # scikit-learn's base class for searches is private, and other packages have their own.
     return hasattr(estimator, "refit") and hasattr(estimator, "estimator")

@@ -15,7 +15,8 @@ from ..._estimators.validation import RandomState
 from ..._inference.paths import step_from_fit, step_from_replicates
 from ..._solver.batch import Array
 from ..wrappers import Unwrapped, unwrap
-from .windows import check_series, index_step, make_windows
+from .times import index_step
+from .windows import check_values, make_windows
 
 N_PATHS = 4000
 
@@ -79,7 +80,7 @@ class Forecaster(saving.Saved, MetaEstimatorMixin, BaseEstimator):
         fitted = clone(self.estimator).fit(X, targets)
         unwrap(fitted)  # refuses an estimator that has no intervals
         self.estimator_ = fitted
-        self.last_window_ = check_series(series)[-self.n_lags :].copy()
+        self.last_window_ = check_values(series)[-self.n_lags :].copy()
         clock = index_step(series)
         self._clock = None if clock is None else (clock[0][-1:], clock[1])
         self._name = getattr(series, "name", None)

@@ -13,9 +13,11 @@ from ..._inference.resampling import residual_pool
 from ..._inference.stability import rolling_forecasts, score_test
 from ..._solver.batch import Array
 from ..._solver.parallel import numerical_work
+from ..refitting import fit_clone
 from ..table import Tabular
-from ..wrappers import Unwrapped, seeded_clone, unwrap
-from .windows import check_series
+from ..wrappers import Unwrapped, unwrap
+from .times import check_time_order
+from .windows import check_values
 
 MIN_ROWS = 10
 
@@ -89,7 +91,7 @@ def stability_test(
     estimator : estimator
         One of this package's estimators, bare or wrapped. A clone is fitted to all rows.
     X : array-like of shape (n_samples, n_features)
-        Inputs in time order, such as `make_windows` gives.
+        Inputs in time order, such as `make_windows` gives. They need not be evenly spaced.
     y : array-like of shape (n_samples,)
         Responses.
     window : int, default=None
@@ -122,7 +124,8 @@ def stability_test(
     """
     if np.shape(y)[1:] not in ((), (1,)):
         raise ValueError("stability_test takes one output. Test each column of y in turn.")
-    responses = check_series(y)
+    responses = check_values(y)
+    check_time_order(y)
     if len(responses) < MIN_ROWS:
         raise ValueError(
             f"The series is too short: the test needs {MIN_ROWS} rows; got {len(responses)}."
@@ -133,7 +136,7 @@ def stability_test(
         raise ValueError(f"window must be less than the {len(responses)} rows; got {window}.")
     tail = (1 - check.check_level(0.95 if confidence_level is None else confidence_level)) / 2
     n_draws, seed = (check.check_resamples(n_resamples, tail), check.draw_seed(random_state))
-    fitted = unwrap(seeded_clone(estimator, seed).fit(X, responses))
+    fitted = unwrap(fit_clone(estimator, X, responses, seed))
     fit, rng = fitted.core._inference_fit(), np.random.default_rng(seed)
     with numerical_work():
         positions, path, null = score_test(fit, window, n_draws, rng)

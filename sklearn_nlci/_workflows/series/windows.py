@@ -1,6 +1,4 @@
-"""Turn a series into rows of lags, and check that it has no gaps."""
-
-from typing import Any
+"""Turn a series into rows of lags."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -9,6 +7,7 @@ from sklearn.utils import check_array
 
 from ..._estimators.validation import check_count
 from ..._solver.batch import Array
+from .times import index_step
 
 
 def make_windows(series: ArrayLike, n_lags: int, horizon: int = 1) -> tuple[Array, Array]:
@@ -37,7 +36,8 @@ def make_windows(series: ArrayLike, n_lags: int, horizon: int = 1) -> tuple[Arra
     (array([[1., 2.],
            [2., 3.]]), array([3., 4.]))
     """
-    values = check_series(series)
+    values = check_values(series)
+    index_step(series)  # refuses a gap
     length = check_count("n_lags", n_lags) + check_count("horizon", horizon)
     if len(values) < length:
         raise ValueError(
@@ -49,7 +49,7 @@ def make_windows(series: ArrayLike, n_lags: int, horizon: int = 1) -> tuple[Arra
     return windows[:, :n_lags].copy(), targets.copy()
 
 
-def check_series(series: ArrayLike) -> Array:
+def check_values(series: ArrayLike) -> Array:
     values = check_array(series, ensure_2d=False, dtype=np.float64, ensure_all_finite=False)
     if values.shape[1:] not in ((), (1,)):
         raise ValueError(f"The series must be one column of values; got shape {values.shape}.")
@@ -58,39 +58,4 @@ def check_series(series: ArrayLike) -> Array:
             f"The series has {len(missing)} NaN or infinite values, the first at position "
             f"{missing[0]}. Fill them in, or use a stretch that has none."
         )
-    index_step(series)
     return values.ravel()
-
-
-def index_step(series: Any) -> tuple[Any, Any] | None:
-    """A pandas series' index as times, and the step between them, if it has such."""
-    if not hasattr(series, "iloc") or len(series) < 3:
-        return None
-    import pandas as pd
-
-    index = series.index
-    if index.inferred_type in ("date", "datetime", "string"):
-        index = pd.to_datetime(index, format="ISO8601", errors="coerce")
-        if index.isna().all():
-            return None
-    if isinstance(index, pd.DatetimeIndex):
-        frequency = index.freq or pd.DatetimeIndex(index, freq="infer").freq
-        # Months that are stamped in their middle have no frequency of their own.
-        step = frequency or pd.DateOffset(months=max(round((index[1] - index[0]).days / 30.4), 1))
-        even = frequency is not None or (index[:-1] + step == index[1:]).all()
-    elif isinstance(index, pd.PeriodIndex):
-        steps = np.diff(index.asi8)
-        step, even = int(steps[0]) // index.freq.n, np.ptp(steps) == 0
-    elif index.dtype.kind in "iufm":
-        steps = np.diff(index.to_numpy())
-        step, even = steps[0], np.allclose(steps / steps.max(), 1, atol=1e-3)
-    else:
-        return None
-    if not (even and index.is_monotonic_increasing and index.is_unique):
-        widest = np.argmax(np.diff(getattr(index, "asi8", index)))
-        raise ValueError(
-            "The series' index has a gap, or is not in even, rising steps; its longest step "
-            f"is from {index[widest]} to {index[widest + 1]}. Sort it and fill the gap or, "
-            "if its rows are consecutive after all, pass series.to_numpy()."
-        )
-    return index, step
