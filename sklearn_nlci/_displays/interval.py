@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import product
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +11,9 @@ from .._estimators import validation as check
 from .._solver.batch import Array
 from .._workflows.options import route_options
 from .._workflows.wrappers import predict_interval, unwrap
-from .axes import axes_or_new
+from .axes import axes_or_new, open_ends
+from .feature import Feature
+from .grid import Axis
 
 
 class IntervalDisplay:
@@ -23,13 +24,19 @@ class IntervalDisplay:
     Parameters
     ----------
     grid, prediction : ndarray of shape (n_points,)
-        The feature's values, and the curve.
+        The feature's values, and the curve. With ``categories``, the grid numbers them.
     limits : dict of ndarray of shape (n_points, 2)
         Limits, by label.
     data : tuple of ndarray, default=None
         The feature's value and the residual of each row.
     feature_name : str, default="x"
         The label of the horizontal axis.
+    heights : ndarray of shape (n_samples,), default=None
+        Where each row is drawn. By default, at its residual from the interpolated curve.
+    categories : list of str, default=None
+        The names of a categorical feature's values, which are drawn as points with bars.
+    log_from : float, default=None
+        If given, the horizontal axis of a new figure is logarithmic above this value.
 
     Attributes
     ----------
@@ -46,12 +53,19 @@ class IntervalDisplay:
         limits: dict[str, Array],
         data: tuple[Array, Array] | None = None,
         feature_name: str = "x",
+        *,
+        heights: Array | None = None,
+        categories: list[str] | None = None,
+        log_from: float | None = None,
     ) -> None:
         self.grid = grid
         self.prediction = prediction
         self.limits = limits
         self.data = data
         self.feature_name = feature_name
+        self.heights = heights
+        self.categories = categories
+        self.log_from = log_from
 
     @classmethod
     def from_estimator(
@@ -63,6 +77,7 @@ class IntervalDisplay:
         feature: int | str = 0,
         method: str | Sequence[str] = "delta",
         kind: str | None = None,
+        sigma: ArrayLike | None = None,
         centered: bool = False,
         output: int = 0,
         grid_resolution: int = 100,
@@ -82,17 +97,21 @@ class IntervalDisplay:
             Responses, to draw the data. Each row is drawn as its residual from the curve,
             which with one feature is the row itself.
         feature : int or str, default=0
-            The position or name of the feature.
+            The position or name of the feature. A categorical one is drawn as points with
+            bars, and one that spans decades on a logarithmic axis.
         method : str or sequence of str, default="delta"
             One method, or several to compare.
         kind : {"confidence", "prediction"}, default=None
             By default both for one method, and confidence for several.
+        sigma : float or array-like of shape (n_samples,), default=None
+            The noise level of each row of X, on the scale given to ``fit``. The prediction
+            band follows it along the feature.
         centered : bool, default=False
             Whether to subtract the curve, which shows small differences between methods.
         output : int, default=0
             Which output, if there are several.
         grid_resolution : int, default=100
-            How many points are computed.
+            How many points are computed. They are closest where the curve bends.
         ax : matplotlib Axes, default=None
             Where to draw. By default, a new figure.
         **options
@@ -107,26 +126,56 @@ class IntervalDisplay:
         kinds = [kind] if kind else ["prediction", "confidence"][len(methods) > 1 :]
         if "conformal" in methods and not kind:
             kinds = ["prediction"]
-        name, values, grid, rows = _along_feature(X, feature, grid_resolution)
-        prediction = unwrap(estimator).predict(rows)
-        check.check_choice("output", output, range(prediction.shape[1]))
-        level = f"{100 * options.get('confidence_level', 0.95):g}%"
-        # A lone method gets every option, and refuses those that it cannot use.
-        requests = (
-            route_options(methods, options)
-            if len(methods) > 1
-            else {methods[0]: {"method": methods[0], **options}}
-        )
-        limits = {}
-        for (label, request), one_kind in product(requests.items(), kinds):
-            found = predict_interval(estimator, rows, kind=one_kind, **request)
-            limits[f"{level} {one_kind}, {label}"] = found.reshape(len(grid), -1, 2)[:, output]
-        data = None
+        if "prediction" not in kinds:
+            check.check_unused("without a prediction band", sigma=sigma)
+        n_points = check.check_count("grid_resolution", grid_resolution, 2)
+        fitted, along = unwrap(estimator), Feature(X, feature)
+        at_rows = fitted.predict(X)
+        check.check_choice("output", output, range(at_rows.shape[1]))
+        levels = None if sigma is None else check.check_sigma(sigma, len(at_rows))
+
+        def curve(values: Any) -> Array:
+            return fitted.predict(along.rows_at(values))[:, output]
+
+        categories, log_from = None, None
+        if along.is_categorical(fitted):
+            points, values = along.levels()
+            categories, grid = [str(point) for point in points], np.arange(len(points))
+            shown, on_curve = np.full(len(values), True), curve(points)[values]
+            if levels is not None:
+                levels = np.sqrt(np.bincount(values, levels**2) / np.bincount(values))
+        else:
+            shown = np.isfinite(along.numbers)  # an imputer lets the others through
+            values = along.numbers[shown]
+            axis, on_curve = Axis(np.unique(values)), curve(values)
+            points = grid = axis.grid(curve, n_points)
+            log_from = axis.smallest if axis.is_logarithmic else None
+            if levels is not None:
+                levels = axis.local_rms(values, levels[shown], grid)
+
+        bands = _bands(estimator, along.rows_at(points), methods, kinds, levels, options)
+        limits = {label: band.reshape(len(grid), -1, 2)[:, output] for label, band in bands.items()}
+        data, heights = None, None
         if y is not None:
             responses = check.check_responses(np.asarray(y))
-            residuals = responses - unwrap(estimator).predict(X)
-            data = values, residuals[:, output]
-        return cls(grid, prediction[:, output], limits, data, name).plot(ax, centered=centered)
+            if responses.shape != at_rows.shape:
+                raise ValueError(
+                    f"y must have {len(at_rows)} rows and {at_rows.shape[1]} outputs, as the "
+                    f"predictions for X do; got shape {np.shape(y)}."
+                )
+            observed, predicted = responses[shown, output], at_rows[shown, output]
+            data, heights = (values, observed - predicted), observed + (on_curve - predicted)
+        display = cls(
+            grid,
+            curve(points),
+            limits,
+            data,
+            along.name,
+            heights=heights,
+            categories=categories,
+            log_from=log_from,
+        )
+        return display.plot(ax, centered=centered)
 
     def plot(self, ax: Any = None, *, centered: bool = False) -> Self:
         """Draw the stored numbers.
@@ -143,54 +192,80 @@ class IntervalDisplay:
         display : IntervalDisplay
             This display.
         """
-        ax = axes_or_new(ax)
+        is_new, ax = ax is None, axes_or_new(ax)
+        if is_new and self.log_from is not None:
+            scale = {"value": "symlog", "linthresh": self.log_from}
+            ax.set_xscale(**({"value": "log"} if self.grid[0] > 0 else scale))
         curve = 0 * self.prediction if centered else self.prediction
-        for k, (label, limits) in enumerate(self.limits.items()):
-            shifted = limits + (curve - self.prediction)[:, None]
-            if centered or len(self.limits) > 2:
-                ax.plot(self.grid, shifted, color=f"C{k}", linewidth=1.2)[0].set_label(label)
+        bands = np.reshape(list(self.limits.values()), (-1, len(curve), 2))
+        bands = bands - self.prediction[:, None] if centered else bands
+        heights = self._heights(centered)
+        with open_ends(ax, bands, np.r_[curve, heights]) as ends:
+            if self.categories is None:
+                self._draw_bands(ax, curve, ends, np.isinf(bands).any(axis=2), centered)
             else:
-                alpha = 0.2 + 0.25 * k
-                ax.fill_between(
-                    self.grid, *shifted.T, color=f"C{k}", alpha=alpha, linewidth=0, label=label
-                )
-        ax.plot(self.grid, curve, color="black", linewidth=1.2, label="fit")
-        if self.data is not None:
-            values, residuals = self.data
-            heights = np.interp(values, self.grid, curve) + residuals
-            ax.scatter(values, heights, s=12, color="0.3", linewidth=0, label="data", zorder=3)
+                self._draw_bars(ax, curve, ends)
+            if self.data is not None:
+                style = {"s": 12, "color": "0.3", "linewidth": 0, "zorder": 3}
+                ax.scatter(self.data[0], heights, label="data", **style)
         ax.set(xlabel=self.feature_name, ylabel="limit less fit" if centered else "response")
         ax.legend(fontsize="small")
         self.ax_, self.figure_ = ax, ax.figure
         return self
 
+    def _heights(self, centered: bool) -> Array:
+        if self.data is None:
+            return np.zeros(0)
+        values, residuals = self.data
+        if centered:
+            return residuals
+        if self.heights is None:
+            return np.interp(values, self.grid, self.prediction) + residuals
+        return self.heights
 
-def _along_feature(X: Any, feature: int | str, n_points: int) -> tuple[str, Array, Array, Any]:
-    """The feature's name, values and grid; and rows like X's that follow the grid."""
-    is_frame = hasattr(X, "columns")
-    columns: dict[Any, Array] = (
-        {name: np.asarray(X[name]) for name in X.columns}
-        if is_frame
-        else dict(enumerate(np.asarray(X).T))
+    def _draw_bands(
+        self, ax: Any, curve: Array, bands: Array, is_open: Array, centered: bool
+    ) -> None:
+        for k, (label, limits) in enumerate(zip(self.limits, bands)):
+            shading = {"color": f"C{k}", "linewidth": 0}
+            if not centered and len(bands) <= 2:
+                ax.fill_between(self.grid, *limits.T, alpha=0.2 + 0.25 * k, label=label, **shading)
+                continue
+            ax.plot(self.grid, limits, color=f"C{k}", linewidth=1.2)[0].set_label(label)
+            if is_open[k].any():  # no line can show an infinite limit
+                ax.fill_between(self.grid, *limits.T, where=is_open[k], alpha=0.1, **shading)
+        ax.plot(self.grid, curve, color="black", linewidth=1.2, label="fit")
+
+    def _draw_bars(self, ax: Any, curve: Array, bands: Array) -> None:
+        # The bars stand side by side, next to their category's data.
+        places = self.grid + np.linspace(0, 0.3, len(bands) + 1)[1:, None]
+        for k, (label, limits) in enumerate(zip(self.limits, bands)):
+            ax.vlines(places[k], *limits.T, color=f"C{k}", linewidth=2.5, label=label)
+        heights = np.tile(curve, len(bands))
+        ax.plot(places.ravel(), heights, "o", color="black", markersize=4, label="fit")
+        ax.set_xticks(self.grid, self.categories)
+        ax.set_xlim(self.grid[0] - 0.5, self.grid[-1] + 0.7)
+
+
+def _bands(
+    estimator: Any,
+    rows: Any,
+    methods: list[str],
+    kinds: list[str],
+    sigma: Array | None,
+    options: dict[str, Any],
+) -> dict[str, Array]:
+    """The limits of each method and kind, by label."""
+    level = f"{100 * options.get('confidence_level', 0.95):g}%"
+    # A lone method gets every option, and refuses those that it cannot use.
+    requests = (
+        route_options(methods, options)
+        if len(methods) > 1
+        else {methods[0]: {"method": methods[0], **options}}
     )
-    if isinstance(feature, Integral):
-        check.check_choice("feature", int(feature), range(len(columns)))
-        feature = list(columns)[feature]
-    check.check_choice("feature", feature, list(columns))
-    values = check.check_per_row(f"feature {feature!r}", columns[feature], len(X))
-    grid = np.linspace(
-        values.min(), values.max(), check.check_count("grid_resolution", n_points, 2)
-    )
-    held = {name: np.repeat(_typical(column), n_points) for name, column in columns.items()}
-    held[feature] = grid
-    rows = type(X)(held) if is_frame else np.column_stack(list(held.values()))
-    name = str(feature) if is_frame else "x" if len(columns) == 1 else f"feature {feature}"
-    return name, values, grid, rows
-
-
-def _typical(column: Array) -> Array:
-    if column.dtype.kind in "iuf":
-        # A value that occurs, in case the numbers are codes.
-        return np.nanquantile(column, [0.5], method="nearest")
-    _, first, counts = np.unique(column.astype(str), return_index=True, return_counts=True)
-    return column[[first[counts.argmax()]]]
+    return {
+        f"{level} {kind}, {label}": predict_interval(
+            estimator, rows, kind=kind, sigma=sigma if kind == "prediction" else None, **request
+        )
+        for (label, request), kind in product(requests.items(), kinds)
+    }

@@ -5,9 +5,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._solver.batch import Array
 from .._workflows.coverage import CoverageResult, simulate_coverage
 from .._workflows.series.stability import StabilityResult, stability_test
 from .axes import axes_or_new
+
+N_TEXT_TICKS = 5
 
 
 class CoverageDisplay:
@@ -103,9 +106,12 @@ class StabilityDisplay:
     def plot(self, ax: Any = None) -> Self:
         """Draw the stored numbers on ``ax``, or on a new figure."""
         ax, result = axes_or_new(ax), self.result
-        times = result.positions if self.times is None else np.asarray(self.times)[result.positions]
+        times = result.positions if self.times is None else _drawable(self.times)[result.positions]
         peak = result.path.argmax()
         ax.plot(times, result.path, label="statistic")
+        if isinstance(times[0], str):  # matplotlib would label every one
+            ticks = times[np.linspace(0, len(times) - 1, N_TEXT_TICKS).astype(int)]
+            ax.set_xticks(ticks, ticks)
         ax.axhline(result.critical_value, color="0.5", linestyle="--", label="5% threshold")
         ax.plot(times[[peak]], [result.statistic], "o", label=f"maximum, p = {result.pvalue:.2g}")
         ax.set(
@@ -116,3 +122,11 @@ class StabilityDisplay:
         ax.legend(fontsize="small")
         self.ax_, self.figure_ = ax, ax.figure
         return self
+
+
+def _drawable(times: ArrayLike) -> Array:
+    """The times, with each of pandas' periods as its start: matplotlib knows only instants."""
+    times = np.asarray(times)
+    if hasattr(times[0], "start_time"):
+        return np.array([period.start_time for period in times], dtype="datetime64[us]")
+    return times
