@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from cases import ESTIMATORS, line, s_curve, width
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.compose import make_column_transformer
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -163,6 +163,17 @@ def test_a_profile_crosses_its_threshold_at_the_limit(bean):
     curve, _, threshold = ProfileDisplay.from_estimator(bean, 5.0, scale="sum_of_squares").ax_.lines
     upper = np.interp(threshold.get_ydata()[0], curve.get_ydata()[20:], curve.get_xdata()[20:])
     assert upper == pytest.approx(bean.predict_interval([[5.0]], "profile")[0, 1], abs=1e-3)
+
+
+def test_a_profile_reads_a_row_by_name_and_admits_to_a_transform():
+    data = pd.DataFrame({"day": X[:, 0], "batch": np.arange(15) % 2})
+    select = make_column_transformer(("passthrough", ["day"]))
+    model = TransformedTargetRegressor(
+        make_pipeline(select, CurveRegressor(line, [0, 1])), func=np.log, inverse_func=np.exp
+    ).fit(data, y)
+    display = ProfileDisplay.from_estimator(model, data.iloc[3])
+    assert display.trace.estimate == pytest.approx(np.log(model.predict(data)[3]))
+    assert display.ax_.get_xlabel().startswith("transformed")
 
 
 def test_study_displays(bean):

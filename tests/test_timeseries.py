@@ -65,7 +65,8 @@ def test_dates_written_as_text_are_checked_too():
     ("text", "step"),
     [
         *((text, "D") for text in ("%m/%d/%Y", "%d/%m/%Y", "%d.%m.%y", "%b %d, %Y", "%d-%b-%y")),
-        *((text, "M") for text in ("%m/%d/%Y", "%d/%m/%Y", "%b-%y", "%B %Y", "%m/%Y")),
+        *((text, "D") for text in ("%d%b%Y", "%a, %d %b %Y")),
+        *((text, "M") for text in ("%m/%d/%Y", "%d/%m/%Y", "%b-%y", "%B %Y", "%m/%Y", "%Y%m")),
         *((text, "h") for text in ("%m/%d/%Y %H:%M", "%d/%m/%Y %I:%M:%S %p")),
         *((text, "Q") for text in ("%YQ%q", "Q%q %Y")),
     ],
@@ -97,6 +98,8 @@ def test_the_stability_test_refuses_dates_out_of_order():
     X, y = make_windows(autoregression(44), 1)
     with pytest.raises(ValueError, match="time order"):
         stability_test(LINE, X, pd.Series(y, INDEXES["quarters"][::-1]))
+    with pytest.raises(ValueError, match="time order"):
+        stability_test(LINE, pd.DataFrame(X, INDEXES["days"][::-1]), y)
 
 
 @pytest.mark.parametrize(

@@ -96,6 +96,16 @@ def test_a_limit_past_the_range_of_a_transform_is_infinite():
     assert np.isposinf(limits[1, 1]) and np.isfinite(limits[:, 0]).all()
 
 
+def test_probing_a_transform_raises_no_warning():
+    X, y = s_curve()
+    model = TransformedTargetRegressor(CurveRegressor(line, [0, 1]), transformer=PowerTransformer())
+    limits = predict_interval(model.fit(X, np.exp(2 * y)), [[0.0]])
+    assert model.transformer_.lambdas_[0] < 0  # so its inverse has an end
+    assert_allclose(
+        model.transformer_.transform(limits.T).T, model.regressor_.predict_interval([[0]])
+    )
+
+
 def test_each_output_goes_through_its_own_transform():
     X, y = s_curve()
     Y, core = np.column_stack([y, 100 * s_curve(seed=1)[1]]), ESTIMATORS["textbook"]()
@@ -217,6 +227,14 @@ def test_one_seed_fixes_cross_validation_by_any_method(method):
         for _ in range(2)
     )
     assert_array_equal(first, second)
+
+
+def test_a_simultaneous_statement_is_about_the_rows_of_all_folds():
+    (X, y), model = s_curve(), CurveRegressor(line, [0, 1])
+    assert_allclose(
+        cross_val_interval(model, X, y, simultaneous="bonferroni"),
+        cross_val_interval(model, X, y, confidence_level=1 - 0.05 / 40),
+    )
 
 
 def test_cross_validation_refuses_a_model_that_has_seen_the_rows():

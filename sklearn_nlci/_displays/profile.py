@@ -1,5 +1,6 @@
 """The profile of a prediction or a parameter."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -75,9 +76,11 @@ class ProfileDisplay:
         """
         fitted = unwrap(estimator)
         if x is not None:
-            x = fitted.inner_rows(x if np.ndim(x) == 2 else np.reshape(x, (1, -1)))
+            x = fitted.inner_rows(_as_table(x))
         beyond = 1 - (1 - check.check_level(confidence_level)) / 5
         trace = fitted.core.profile(x, parameter=parameter, output=output, confidence_level=beyond)
+        if x is not None and fitted.target_transformers:
+            trace = replace(trace, name=f"transformed {trace.name}")
         return cls(trace, confidence_level).plot(ax, scale=scale)
 
     def plot(self, ax: Any = None, *, scale: str = "t") -> Self:
@@ -113,3 +116,10 @@ class ProfileDisplay:
         ax.legend(fontsize="small")
         self.ax_, self.figure_ = ax, ax.figure
         return self
+
+
+def _as_table(row: Any) -> Any:
+    if np.ndim(row) == 2:
+        return row
+    # A row of a DataFrame keeps its names.
+    return row.to_frame().T.infer_objects() if hasattr(row, "iloc") else np.reshape(row, (1, -1))

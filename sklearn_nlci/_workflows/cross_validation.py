@@ -72,6 +72,9 @@ def cross_val_interval(
         raise ValueError("cv must test each row exactly once, as KFold does.")
     if any(np.isin(test, train).any() for train, test in splits):
         raise ValueError("cv must not train on the rows that it tests.")
+    if options.get("simultaneous"):
+        # Each fold's band holds for its own rows. Bonferroni makes them all hold at once.
+        options["confidence_level"] = 1 - (1 - options.get("confidence_level", 0.95)) / len(splits)
     per_row = {
         name: check.check_per_row(name, values, len(positions))
         for name, values in {"sample_weight": sample_weight, "sigma": sigma}.items()

@@ -1,5 +1,6 @@
 """Carry limits back through a transform of the target."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,14 @@ def inverse_values(transformer: Any, values: Array) -> Array:
     return np.asarray(restored, dtype=float).reshape(values.shape)
 
 
-@np.errstate(all="ignore")
 def inverse_limits(transformer: Any, limits: Array) -> Array:
     """Undo the transform of ``(n, n_outputs, 2)`` limits, keeping the lower one first."""
+    # Probes leave the transform's range on purpose, which PowerTransformer would report.
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        return _probed_limits(transformer, limits)
+
+
+def _probed_limits(transformer: Any, limits: Array) -> Array:
     missing, infinite = np.isnan(limits), np.isinf(limits)
     ends = np.clip(np.nan_to_num(limits), -FAR, FAR)
     # Probe up to each finite limit, and about a unit towards each infinite one.

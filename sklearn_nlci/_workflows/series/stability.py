@@ -125,6 +125,7 @@ def stability_test(
     if np.shape(y)[1:] not in ((), (1,)):
         raise ValueError("stability_test takes one output. Test each column of y in turn.")
     responses = check_values(y)
+    check_time_order(X)
     check_time_order(y)
     if len(responses) < MIN_ROWS:
         raise ValueError(

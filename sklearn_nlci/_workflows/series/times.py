@@ -9,6 +9,15 @@ from typing import Any
 
 import numpy as np
 
+SEPARATOR = re.compile(
+    r"""
+    [-/.,\s]+
+    | ^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+  # a weekday adds nothing
+    | (?<=\d)(?=[a-z]) | (?<=[a-z])(?=\d)      # 05JAN2020
+    | (?<=^(19|20)\d\d)(?=\d\d$)               # 202001
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 # Dates as spreadsheets write them, once every separator has become a space.
 DATE_FORMATS = dict.fromkeys(
     order.format(d="%d", m=month, y=year) + clock
@@ -53,6 +62,8 @@ def _readings(series: Any) -> tuple[list[Any], bool]:
     import pandas as pd
 
     index = series.index
+    if isinstance(index, pd.CategoricalIndex):
+        index = pd.Index(index.tolist())
     if isinstance(index, pd.PeriodIndex) or index.dtype.kind in "iufmM":
         return [index], True
     if index.inferred_type not in ("date", "datetime", "string"):
@@ -70,7 +81,7 @@ def _text_readings(labels: Any) -> Iterator[Any]:
     if labels.str.fullmatch(r"\d{4}[- ]?Q[1-4]|Q[1-4][- ]?\d{4}").all():
         quarters = [re.sub(r"(Q\d)(\d{4})", r"\2\1", re.sub("[- ]", "", text)) for text in labels]
         yield pd.PeriodIndex(quarters, freq="Q")
-    labels = labels.str.replace(r"[-/.,\s]+", " ", regex=True).str.strip()
+    labels = pd.Index([SEPARATOR.sub(" ", str(text)).strip() for text in labels])
     for date_format in DATE_FORMATS:
         with suppress(ValueError):
             datetime.strptime(str(labels[0]), date_format)  # far quicker to fail than pandas
