@@ -73,10 +73,7 @@ def samples_of(result):
         replicates.resampler.draw(replicates.members[c.part], c.seed).targets
         for c in replicates.chunks
     ]
-    sample = replicates.fit.sample
-    return sample.X.repeat(sample.counts.astype(int), axis=0), replicates.fit.scaling.responses(
-        np.vstack(draws)[:, 0]
-    )
+    return replicates.fit.sample.X, replicates.fit.scaling.responses(np.vstack(draws)[:, 0])
 
 
 def share_as_good(result, X, samples, their_values):

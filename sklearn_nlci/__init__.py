@@ -41,8 +41,3 @@ __all__ = [
     "simulate_coverage",
     "timeseries",
 ]
-
-# Pickles then name this module, and outlive any move of the private ones. A fitted
-# search holds its scorer.
-for _saved in (CurveRegressor, IntervalScorer, LogisticSumRegressor, NetworkRegressor):
-    _saved.__module__ = __name__

@@ -5,6 +5,3 @@ from ._workflows.series.stability import StabilityResult, stability_test
 from ._workflows.series.windows import make_windows
 
 __all__ = ["Forecaster", "StabilityResult", "make_windows", "stability_test"]
-
-# Pickles then name this module, and outlive any move of the private ones.
-Forecaster.__module__ = __name__

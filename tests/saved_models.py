@@ -11,7 +11,7 @@ import numpy as np
 from cases import sigmoid
 
 from sklearn_nlci import CurveRegressor, LogisticSumRegressor, NetworkRegressor
-from sklearn_nlci._estimators.saving import FORMAT
+from sklearn_nlci._saving.saved import FORMAT
 from sklearn_nlci.timeseries import Forecaster
 
 FOLDER = Path(__file__).parent / "saved"

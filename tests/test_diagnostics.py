@@ -44,7 +44,7 @@ def test_the_three_covariance_forms(bean):
     unit = expit(bean.params_[0] + bean.params_[1] * X[:, 0])
     slope = bean.params_[2] * unit * (1 - unit)
     jacobian = np.array([slope, slope * X[:, 0], unit])
-    forms = {"observed": observed, "sandwich": observed @ jacobian @ jacobian.T @ observed}
+    forms = {"observed": observed, "hessian_sandwich": observed @ jacobian @ jacobian.T @ observed}
     for form, matrix in forms.items():
         expected = 2 * stats.t.ppf(0.975, 12) * bean.noise_std_ * np.sqrt(np.diag(matrix))
         assert_allclose(width(bean.parameter_interval(covariance=form)), expected, rtol=1e-4)

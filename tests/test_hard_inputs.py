@@ -216,7 +216,8 @@ def test_the_meaning_of_weights_and_sigma(name, kind):
     assert_allclose(
         limits(sigma=fractions**-0.5, new=2), limits(sample_weight=fractions, new=2), atol=1e-6
     )
-    assert_array_equal(limits(sample_weight=counts), limits(np.repeat(np.arange(40), counts)))
+    assert_allclose(limits(sample_weight=counts), limits(sample_weight=counts / 7), atol=1e-6)
+    assert_array_equal(limits(sample_weight=counts > 0), limits(counts > 0))
 
 
 @pytest.mark.parametrize("given", [True, False], ids=["sigma", "defaults"])

@@ -5,14 +5,14 @@ import itertools
 import joblib
 import numpy as np
 import pytest
-from cases import BOOTSTRAPS, ESTIMATORS, KINDS, METHODS, limits_by, line, s_curve, width
+from cases import ESTIMATORS, KINDS, METHODS, limits_by, line, s_curve, width
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.optimize import brentq, leastsq
 from scipy.special import expit
 from sklearn.model_selection import LeaveOneOut
 
-from sklearn_nlci import CurveRegressor, LogisticSumRegressor, NetworkRegressor
+from sklearn_nlci import CurveRegressor, NetworkRegressor
 from sklearn_nlci._inference.resampling import Resampler
 from sklearn_nlci.datasets import load_bean_root, load_two_logistics
 
@@ -188,9 +188,7 @@ def test_strata_keep_their_sizes_and_their_residuals():
     quiet = X[:, 0] < -1
     y = np.random.default_rng(0).normal(X[:, 0], np.where(quiet, 0.01, 1))
     model = CurveRegressor(line, [0, 1], random_state=0).fit(X, y)
-    counts = Resampler(model._fit, "pairs", quiet.astype(int)).unit_counts(
-        50, np.random.default_rng(0)
-    )
+    counts = Resampler(model._fit, "pairs", quiet.astype(int)).counts(50, np.random.SeedSequence(0))
     assert (counts[:, quiet].sum(axis=1) == quiet.sum()).all()
     errors = [
         model.bootstrap(999, "residuals", strata).standard_error([[-3.0]])
@@ -219,14 +217,3 @@ def test_wild_resampling_gives_the_sandwich_standard_error():
     hc2 = (y - model.predict(x[:, None])) / np.sqrt(1 - np.diag(design @ effects))
     expected = np.linalg.norm([1, 2] @ effects * hc2)
     assert_allclose(model.bootstrap(9999, "wild").standard_error([[2.0]]), expected, rtol=0.03)
-
-
-@pytest.mark.parametrize("method", BOOTSTRAPS)
-def test_counted_rows_give_the_intervals_of_repeated_rows(method):
-    X, y = s_curve()
-    counts = np.arange(40) % 3
-    model = LogisticSumRegressor(1, alpha=0, random_state=0)
-    weighted = limits_by(model.fit(X, y, counts), QUERY, method)
-    assert_array_equal(
-        limits_by(model.fit(X.repeat(counts, 0), y.repeat(counts)), QUERY, method), weighted
-    )

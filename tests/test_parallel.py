@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info
 
 from sklearn_nlci import CurveRegressor, LogisticSumRegressor, simulate_coverage
-from sklearn_nlci._solver.parallel import Workers
+from sklearn_nlci._solver.workers import Workers
 
 ROWS = np.linspace(-3, 3, 1100)[:, None]
 

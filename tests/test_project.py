@@ -12,7 +12,8 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "sklearn_nlci"
-LAYERS = ["_solver", "_models", "_fitting", "_inference", "_estimators", "_workflows", "_displays"]
+LAYERS = ["_solver", "_models", "_data", "_noise", "_uncertainty", "_fitting", "_inference"]
+LAYERS += ["_saving", "_estimators", "_workflows", "_displays"]
 plt.switch_backend("agg")
 
 

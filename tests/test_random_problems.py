@@ -10,7 +10,8 @@ from sklearn_nlci import CurveRegressor, LogisticSumRegressor, NetworkRegressor
 
 def test_an_exact_fit_counts_as_converged():
     X = np.array([[0.0], [1], [3], [4], [6]])
-    model = LogisticSumRegressor(3, alpha=0, random_state=0).fit(X, np.sin(X[:, 0]), np.full(5, 2))
+    X = X.repeat(2, axis=0)
+    model = LogisticSumRegressor(3, alpha=0, random_state=0).fit(X, np.sin(X[:, 0]))
     assert model.converged_ and model.bootstrap(50).n_failed == 0
 
 

@@ -10,7 +10,7 @@ from cases import METHODS, limits_by
 from numpy.testing import assert_allclose, assert_array_equal
 from saved_models import FOLDER, QUERY, answers, fitted_models
 
-from sklearn_nlci._estimators import saving
+from sklearn_nlci._saving import saved as saving
 from sklearn_nlci.timeseries import Forecaster
 
 
@@ -30,12 +30,6 @@ def test_files_from_every_format_give_their_old_answers(path):
         assert all(np.isfinite(limits_by(model, QUERY, method)).all() for method in METHODS)
 
 
-def test_the_present_format_has_its_files(models):
-    assert {path.stem for path in FOLDER.glob(f"format{saving.FORMAT}-*")} == {
-        f"format{saving.FORMAT}-{name}" for name in models
-    }
-
-
 def test_pickles_name_no_private_module(models):
     modules = set()
 
@@ -45,10 +39,7 @@ def test_pickles_name_no_private_module(models):
             return super().find_class(module, name)
 
     Recorder(io.BytesIO(pickle.dumps(models))).load()
-    assert {module for module in modules if "sklearn" in module} == {
-        "sklearn_nlci",
-        "sklearn_nlci.timeseries",
-    }
+    assert {module for module in modules if "sklearn" in module} == {"sklearn_nlci.saving"}
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -2,32 +2,32 @@
 
 from abc import ABC, abstractmethod
 from copy import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils import get_tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
+from .._data.sample import Sample
 from .._fitting.record import Fit, Recipe
-from .._fitting.sample import Sample
-from .._inference import bootstrap
 from .._inference.conformal import conformal_limits
-from .._inference.intervals import Request, interval_limits
-from .._inference.query import response_query
-from .._inference.replicates import Replicates, refit
-from .._inference.resampling import SCHEMES, Resampler
+from .._inference.covariances import COVARIANCES, with_covariance
+from .._saving.saved import Saved
 from .._solver.batch import Array
-from .._solver.parallel import Workers, numerical_work
-from . import saving
+from .._solver.threads import numerical_work
+from .._solver.workers import Workers
 from . import validation as check
+from .analysis import Analysis
 from .bootstrap_result import BootstrapResult
 from .reporting import reported, warn
+from .tables import checked_training_data
 from .validation import RandomState
 
 
-class IntervalRegressor(saving.Saved, RegressorMixin, BaseEstimator, ABC):
+class IntervalRegressor(Saved, RegressorMixin, BaseEstimator, ABC):
     """A regressor with intervals. A subclass chooses the model."""
 
     noise: str
@@ -61,8 +61,8 @@ class IntervalRegressor(saving.Saved, RegressorMixin, BaseEstimator, ABC):
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             Responses. Only the networks take several outputs.
         sample_weight : array-like of shape (n_samples,), default=None
-            Whole numbers count repeats of a row. If any weight is fractional, all are
-            relative precisions: the same as ``sigma = sample_weight ** -0.5``.
+            Relative precisions, the same as ``sigma = sample_weight ** -0.5``. Scaling them
+            all changes nothing, and zero drops a row. For true repeats, repeat the rows.
         sigma : array-like of shape (n_samples,), default=None
             Each row's noise level, up to a common factor that is estimated.
 
@@ -81,26 +81,17 @@ class IntervalRegressor(saving.Saved, RegressorMixin, BaseEstimator, ABC):
         # Validation records the features on its estimator. Until the fit has succeeded
         # that is a stand-in, so that a failure leaves an earlier fit whole.
         stand_in = copy(self)
-        multi_output = get_tags(self).target_tags.multi_output
-        rows, responses = validate_data(
-            stand_in, X, y, dtype=np.float64, y_numeric=True, multi_output=multi_output
-        )
-        Y = check.check_responses(responses)
-        counts, levels, has_sigma = check.counts_and_sigma(sample_weight, sigma, len(Y))
+        rows, responses = checked_training_data(stand_in, X, y)
+        responses = check.check_responses(responses).reshape(responses.shape)
+        given = {"sample_weight": sample_weight, "sigma": sigma}
+        stated_by = tuple(name for name, value in given.items() if value is not None)
+        levels = check.check_noise_levels(sample_weight, sigma, len(rows))
         with numerical_work():
-            fit = recipe.fit(Sample.merge(rows, Y, counts, levels), self._workers)
+            fit = recipe.fit(Sample.from_rows(rows, responses, levels, stated_by), self._workers)
 
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update({k: v for k, v in vars(stand_in).items() if k.endswith("_in_")})
-        self._fit, self._has_sigma, self._flat = fit, has_sigma, responses.ndim == 1
-        self.n_iter_ = max(fit.members.n_iter, 1)
-        self.converged_ = fit.members.converged
-        self.effective_params_ = fit.effective_params
-        self.dof_ = max(fit.dof, 0.0)
-        self.noise_varies_ = fit.noise.varies
-        self.noise_std_ = self._shaped(fit.typical_noise()[None])[0]
-        with numerical_work():
-            self._describe_model(fit)
+        self._adopt(fit)
         if not self.converged_:
             warn(
                 f"The fit did not converge in max_iter={self.max_iter} iterations. Raise "
@@ -126,14 +117,15 @@ class IntervalRegressor(saving.Saved, RegressorMixin, BaseEstimator, ABC):
         std : ndarray of the same shape
             Only if ``return_std`` is true.
         """
-        rows = self._check_rows(X)
-        mean = self._shaped(self._fit.predict(rows))
+        analysis = analysis_of(self)
+        rows = analysis.rows(X)
+        mean = analysis.shaped(analysis.fit.predict(rows))
         if not return_std:
             return mean
-        fit = self._inference_fit()
+        fit = analysis.fit_with_noise()
         with numerical_work():
-            deviation = response_query(fit, rows, fit.sample.typical_sigma).deviation
-        return mean, self._shaped(deviation.T * fit.scaling.y_scale)
+            deviation = fit.estimate_response(rows, fit.sample.typical_sigma).deviation
+        return mean, analysis.shaped(deviation.T * fit.scaling.y_scale)
 
     def predict_interval(
         self,
@@ -144,6 +136,7 @@ class IntervalRegressor(saving.Saved, RegressorMixin, BaseEstimator, ABC):
         kind: str = "confidence",
         simultaneous: bool | str = False,
         sigma: ArrayLike | None = None,
+        covariance: str = "expected",
         resampling: str | None = None,
         n_resamples: int | None = None,
         random_state: RandomState = None,
@@ -168,8 +161,11 @@ class IntervalRegressor(saving.Saved, RegressorMixin, BaseEstimator, ABC):
             ``"profile"``; ``"conformal"`` takes only ``"bonferroni"``.
         sigma : float or array-like of shape (n_samples,), default=None
             The new rows' noise levels, on the scale given to `fit`. For prediction
-            intervals after a fit with ``sigma`` or fractional weights. By default, the
+            intervals after a fit with ``sigma`` or ``sample_weight``. By default, the
             root mean square of the training rows' levels.
+        covariance : str, default="expected"
+            For ``"delta"`` limits of a curve, or of a network with ``alpha=0``. ``"sandwich"``
+            is robust to any pattern in the noise level. See `parameter_interval`.
         resampling : {"residuals", "pairs", "wild", "blocks"}, default=None
             For the bootstrap methods. By default residuals, or wild if the noise varies.
         n_resamples : int, default=None
@@ -184,20 +180,24 @@ class IntervalRegressor(saving.Saved, RegressorMixin, BaseEstimator, ABC):
             Lower and upper limits. One that does not exist is infinite. One that could
             not be computed is NaN, with a warning.
         """
-        rows = self._check_rows(X)
         check.check_choice("method", method, check.METHODS)
-        request, levels = self._request(rows, method, confidence_level, kind, simultaneous, sigma)
+        analysis = self._analysis_under(covariance, method)
+        rows = analysis.rows(X)
+        request, levels = analysis.request(
+            len(rows), method, confidence_level, kind, simultaneous, sigma
+        )
         if method != "conformal":
-            replicates = self._replicates_for(request, resampling, n_resamples, random_state)
-            return reported(self._limits(rows, request, levels, replicates), replicates)
+            replicates = analysis.replicates_for(request, resampling, n_resamples, random_state)
+            limits = analysis.limits(rows, request, levels, replicates)
+            return reported(analysis.shaped(limits), replicates)
         check.check_unused("to method='conformal'", resampling=resampling, n_resamples=n_resamples)
         if levels is None:
             raise ValueError("method='conformal' gives only kind='prediction'; pass that too.")
-        seed = self._seed(random_state)
+        seed = analysis.seed(random_state)
         limits, failed = conformal_limits(
-            self._fit, rows, levels, 2 * request.tail, seed, self._workers
+            analysis.fit, rows, levels, 2 * request.tail, seed, analysis.workers
         )
-        return reported(self._shaped(limits), failed)
+        return reported(analysis.shaped(limits), failed)
 
     def bootstrap(
         self,
@@ -231,117 +231,45 @@ class IntervalRegressor(saving.Saved, RegressorMixin, BaseEstimator, ABC):
             Replicate predictions, standard errors, bias and intervals at any rows.
         """
         n_resamples = check.check_count("n_resamples", n_resamples, 2)
-        replicates = self._resample(n_resamples, resampling, random_state, strata, block_length)
+        analysis = analysis_of(copy(self))
+        replicates = analysis.resample(n_resamples, resampling, random_state, strata, block_length)
         reported(np.zeros(0), replicates)
-        return BootstrapResult(copy(self), replicates)
+        return BootstrapResult(analysis, replicates)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fit")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     @property
     def _workers(self) -> Workers:
         return Workers(self.n_jobs, bool(self.verbose))
 
-    def _check_rows(self, X: ArrayLike) -> Array:
-        check_is_fitted(self)
-        return validate_data(self, X, dtype=np.float64, reset=False)
+    @numerical_work()
+    def _adopt(self, fit: Fit) -> None:
+        self._fit = fit
+        self.n_iter_ = max(fit.members.n_iter, 1)
+        self.converged_ = fit.members.converged
+        self.effective_params_ = fit.effective_params
+        self.dof_ = max(fit.dof, 0.0)
+        self.noise_varies_ = fit.noise.varies
+        self.noise_std_ = fit.typical_noise()[0 if fit.sample.flat else slice(None)]
+        self._describe_model(fit)
 
-    def _shaped(self, array: Array, axis: int = 1) -> Array:
-        """Drop the output axis if y had none."""
-        return array.squeeze(axis) if self._flat else array
-
-    def _seed(self, random_state: RandomState) -> int:
-        return self._fit.recipe.seed if random_state is None else check.draw_seed(random_state)
-
-    def _inference_fit(self) -> Fit:
-        check_is_fitted(self)
-        fit = self._fit
-        if fit.dof <= 0:
-            raise ValueError(
-                f"No degrees of freedom are left to estimate the noise: the model has "
-                f"{fit.model.n_params} parameters for {fit.sample.n_observations:g} rows. "
-                "Use more rows, a smaller model or, for a network, alpha='auto'."
-            )
-        return fit
-
-    def _request(
-        self,
-        rows: Array,
-        method: str,
-        level: float,
-        kind: str,
-        simultaneous: bool | str,
-        sigma: ArrayLike | None,
-    ) -> tuple[Request, Array | float | None]:
-        """The checked options, and the new rows' noise levels if they are to be included."""
-        check.check_choice("kind", kind, check.KINDS)
-        n_cells = len(rows) * self._fit.model.n_outputs
-        request = check.check_request(method, level, simultaneous, n_cells)
-        if kind == "confidence":
-            check.check_unused("to kind='confidence', which holds no new noise", sigma=sigma)
-            return request, None
-        if not self._has_sigma:
-            check.check_unused("after a fit without sigma or fractional weights", sigma=sigma)
-        if sigma is None:
-            return request, self._fit.sample.typical_sigma
-        return request, check.check_sigma(sigma, len(rows))
-
-    def _replicates_for(
-        self,
-        request: Request,
-        resampling: str | None,
-        n_resamples: int | None,
-        random_state: RandomState,
-    ) -> Replicates | None:
-        if request.method in bootstrap.METHODS:
-            n_resamples = check.check_resamples(n_resamples, request.tail)
-            return self._resample(n_resamples, resampling, random_state)
-        check.check_unused(
-            f"to method={request.method!r}, which does not resample",
-            resampling=resampling,
-            n_resamples=n_resamples,
-            random_state=random_state,
-        )
-        return None
-
-    def _resample(
-        self,
-        n_resamples: int,
-        resampling: str | None,
-        random_state: RandomState,
-        strata: ArrayLike | None = None,
-        block_length: int | None = None,
-        *,
-        cold: bool = False,
-    ) -> Replicates:
-        fit = self._inference_fit()
-        if resampling is None:
-            varying = "wild" if fit.noise.varies else "residuals"
-            resampling = varying if strata is None else "pairs"
-        check.check_choice("resampling", resampling, SCHEMES)
-        if resampling not in ("pairs", "residuals"):
-            check.check_unused(f"to resampling={resampling!r}", strata=strata)
-        if resampling != "blocks":
-            check.check_unused(f"to resampling={resampling!r}", block_length=block_length)
-        n_rows = len(fit.sample.source_row)
-        resampler = Resampler(
-            fit,
-            resampling,
-            None if strata is None else check.check_strata(strata, n_rows),
-            None if block_length is None else check.check_block_length(block_length, n_rows),
-        )
-        return refit(resampler, n_resamples, self._seed(random_state), self._workers, cold)
-
-    def _limits(
-        self,
-        rows: Array,
-        request: Request,
-        sigma: Array | float | None,
-        replicates: Replicates | None,
-    ) -> Array:
-        fit = self._inference_fit()
+    def _analysis_under(self, covariance: str, method: str) -> Analysis:
+        analysis = analysis_of(self)
+        check.check_choice("covariance", covariance, COVARIANCES)
+        if covariance == "expected":
+            return analysis
+        if method != "delta":
+            check.check_unused(f"to method={method!r}", covariance=covariance)
         with numerical_work():
-            query = response_query(fit, rows, sigma)
-            limits = interval_limits(fit, query, request, replicates, self._workers)
-        limits = fit.scaling.y_shift[:, None] + fit.scaling.y_scale[:, None] * limits.swapaxes(0, 1)
-        return self._shaped(limits)
+            return replace(analysis, fit=with_covariance(analysis.fit_with_noise(), covariance))
+
+
+def analysis_of(estimator: IntervalRegressor) -> Analysis:
+    check_is_fitted(estimator)
+    return Analysis(estimator, estimator._fit, estimator._workers)

@@ -1,7 +1,6 @@
 """The reusable result of `bootstrap`."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +8,9 @@ from numpy.typing import ArrayLike
 from .._inference import bootstrap
 from .._inference.replicates import Replicates
 from .._solver.batch import BLOCK, Array, blocks
+from .._solver.threads import numerical_work
 from . import validation as check
+from .analysis import Analysis
 from .reporting import reported
 
 
@@ -41,8 +42,8 @@ class BootstrapResult:
     array([[14., 15.]])
     """
 
-    def __init__(self, estimator: Any, replicates: Replicates) -> None:
-        self._estimator, self._replicates = estimator, replicates
+    def __init__(self, analysis: Analysis, replicates: Replicates) -> None:
+        self._analysis, self._replicates = analysis, replicates
         self.n_resamples = len(replicates.theta)
         self.n_failed = int(replicates.failed.sum())
         self.resampling = replicates.resampler.scheme
@@ -55,8 +56,8 @@ class BootstrapResult:
 
     def predictions(self, X: ArrayLike) -> Array:
         """Every refit's predictions, with the refits along a new first axis."""
-        values = self._values(self._estimator._check_rows(X))
-        return np.moveaxis(self._estimator._shaped(values), -1, 0)
+        values = self._values(self._analysis.rows(X))
+        return np.moveaxis(self._analysis.shaped(values), -1, 0)
 
     def standard_error(self, X: ArrayLike) -> Array:
         """The standard deviation of the refits' predictions."""
@@ -64,11 +65,13 @@ class BootstrapResult:
 
     def bias(self, X: ArrayLike) -> Array:
         """The mean of the refits' predictions, less the estimator's prediction."""
-        return self._reduce(X, lambda values: values.mean(axis=-1)) - self._estimator.predict(X)
+        return self._reduce(
+            X, lambda values: values.mean(axis=-1)
+        ) - self._analysis.estimator.predict(X)
 
     def bias_corrected(self, X: ArrayLike) -> Array:
         """The estimator's prediction, less its bias. This adds some variance."""
-        return self._estimator.predict(X) - self.bias(X)
+        return self._analysis.estimator.predict(X) - self.bias(X)
 
     def predict_interval(
         self,
@@ -84,25 +87,25 @@ class BootstrapResult:
 
         The arguments and the result are those of the estimator's ``predict_interval``.
         """
-        rows = self._estimator._check_rows(X)
+        rows = self._analysis.rows(X)
         check.check_choice("method", method, bootstrap.METHODS)
-        request, levels = self._estimator._request(
-            rows, method, confidence_level, kind, simultaneous, sigma
+        request, levels = self._analysis.request(
+            len(rows), method, confidence_level, kind, simultaneous, sigma
         )
         check.check_resamples(self.n_resamples, request.tail)
-        limits = self._estimator._limits(rows, request, levels, self._replicates)
+        limits = self._analysis.shaped(
+            self._analysis.limits(rows, request, levels, self._replicates)
+        )
         return reported(limits, self._replicates)
 
+    @numerical_work()
     def _values(self, rows: Array) -> Array:
         """Shape ``(n_rows, n_outputs, n_resamples)``, in the user's units."""
-        fit = self._replicates.fit
-        values = self._replicates.values(fit.model, fit.scaling.inputs(rows)).swapaxes(0, 1)
-        values *= fit.scaling.y_scale[:, None]
-        values += fit.scaling.y_shift[:, None]
-        return values
+        response = self._replicates.fit.response(rows)
+        return response.in_user_units(self._replicates.values(response)).swapaxes(0, 1)
 
     def _reduce(self, X: ArrayLike, statistic: Callable[[Array], Array]) -> Array:
-        rows = self._estimator._check_rows(X)
+        rows = self._analysis.rows(X)
         size = 8 * BLOCK // (self.n_resamples * self._replicates.fit.model.n_outputs)
         parts = [statistic(self._values(rows[part])) for part in blocks(len(rows), size)]
-        return self._estimator._shaped(np.concatenate(parts))
+        return self._analysis.shaped(np.concatenate(parts))

@@ -1,7 +1,6 @@
 """The estimator for a user's own curve."""
 
-from inspect import Parameter, signature
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,9 +8,8 @@ from sklearn.utils import Tags, check_array
 
 from .._fitting.curve import CurveRecipe
 from .._fitting.record import Fit
-from .._inference.parameters import parameter_query
-from .._models.curve import Curve, Function
-from .diagnostics import NonlinearRegressor, ParameterMap
+from .._models.curve import Function
+from .diagnostics import NonlinearRegressor
 from .validation import RandomState
 
 
@@ -120,25 +118,8 @@ class CurveRegressor(NonlinearRegressor):
         return CurveRecipe(func=self.func, jac=self.jac, p0=p0, **shared)
 
     def _describe_model(self, fit: Fit) -> None:
-        offset, matrix, _ = self._parameter_map()
-        self.params_ = offset + matrix @ fit.members.theta[0]
-        root = matrix @ fit.covariance.root[0]
-        known = np.isfinite(parameter_query(fit, matrix).unit_variance[0, 0]) & (fit.dof > 0)
+        self.params_ = fit.parameters.user_values(fit.members.theta)[0]
+        root = fit.parameters.matrix @ fit.uncertainty.roots()[0]
+        known = np.isfinite(fit.uncertainty.estimate(fit.parameter_values).deviation[0])
         self.covariance_ = np.full((len(known), len(known)), np.inf)
         self.covariance_[np.ix_(known, known)] = fit.variance * (root[known] @ root[known].T)
-
-    def _parameter_map(self) -> ParameterMap:
-        curve = cast(Curve, self._fit.model)
-        identity = np.eye(curve.n_params)
-        matrix = identity if curve.axes is None else curve.axes
-        return ParameterMap(curve.user_params(0 * identity[0]), matrix, _names(curve))
-
-
-def _names(curve: Curve) -> list[str]:
-    """The function's own names for its parameters, as far as it has any."""
-    try:
-        arguments = list(signature(curve.func).parameters.values())[1:]
-    except ValueError:  # compiled functions may have no signature
-        arguments = []
-    names = [a.name for a in arguments if a.kind <= Parameter.POSITIONAL_OR_KEYWORD]
-    return [names[j] if j < len(names) else f"p{j}" for j in range(curve.n_params)]

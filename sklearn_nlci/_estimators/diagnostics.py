@@ -1,37 +1,31 @@
 """The questions about a fit that go beyond intervals for predictions."""
 
-from abc import abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
-from sklearn.utils.validation import check_is_fitted
 
 from .._fitting.record import Fit
-from .._inference import bootstrap, curvature
-from .._inference.bands import critical_value
+from .._inference import bootstrap
+from .._inference.bands import critical_values
+from .._inference.curvature import Curvature, curvature
+from .._inference.information import obstacle
 from .._inference.intervals import interval_limits
 from .._inference.inverse import InverseResult, invert_band, wald_inverse
-from .._inference.parameters import parameter_query
-from .._inference.profile import profile_distances
-from .._inference.query import Query, response_query
+from .._inference.profile.limits import profile_deviations
+from .._models.quantity import Quantity
 from .._solver.batch import Array
-from .._solver.parallel import numerical_work
+from .._solver.threads import numerical_work
 from . import validation as check
-from .base import IntervalRegressor
+from .analysis import Analysis
+from .base import IntervalRegressor, analysis_of
 from .reporting import reported
 from .summary import Summary, summarise
 from .validation import RandomState
 
-
-class ParameterMap(NamedTuple):
-    """The user's parameters are ``offset + matrix @ theta``."""
-
-    offset: Array
-    matrix: Array
-    names: list[str]
+# Points of a trace on each side of the estimate.
+TRACE_POINTS = 20
 
 
 @dataclass(frozen=True)
@@ -67,9 +61,6 @@ class ProfileTrace:
 class NonlinearRegressor(IntervalRegressor):
     """Adds the tools of nonlinear regression to the interval methods."""
 
-    @abstractmethod
-    def _parameter_map(self) -> ParameterMap: ...
-
     @numerical_work()
     def parameter_interval(
         self,
@@ -92,9 +83,11 @@ class NonlinearRegressor(IntervalRegressor):
             The coverage wanted.
         simultaneous : {False, True, "bonferroni", "scheffe"}, default=False
             Whether the limits hold for all parameters at once.
-        covariance : {"expected", "observed", "sandwich"}, default="expected"
-            For ``"delta"``: ``s^2`` times ``inv(J'J)``, ``inv(H)`` or
-            ``inv(H) J'J inv(H)``, where ``H`` is half the Hessian of the sum of squares.
+        covariance : {"expected", "sandwich", "observed", "hessian_sandwich"}, default="expected"
+            For ``"delta"``. ``"expected"`` is the fit's own: ``s^2 inv(J'J)`` under constant
+            noise. ``"sandwich"`` is White's robust covariance with the small-sample correction
+            HC3. The last two are ``s^2`` times ``inv(H)`` and ``inv(H) J'J inv(H)``, where
+            ``H`` is half the Hessian of the sum of squares.
         resampling : str, default=None
             As in `predict_interval`.
         n_resamples : int, default=None
@@ -108,22 +101,16 @@ class NonlinearRegressor(IntervalRegressor):
             In the order of ``params_``. They are infinite for a parameter that the data
             cannot determine.
         """
-        fit = self._identified_fit("parameter_interval")
         check.check_choice("method", method, ("delta", "profile", *bootstrap.METHODS))
-        check.check_choice("covariance", covariance, curvature.COVARIANCES)
-        offset, matrix, _ = self._parameter_map()
-        request = check.check_request(method, confidence_level, simultaneous, len(offset))
-        if covariance != "expected":
-            if method != "delta":
-                check.check_unused(f"to method={method!r}", covariance=covariance)
-            fit = curvature.with_covariance(
-                self._curved_fit(f"covariance={covariance!r}"), covariance
-            )
-        replicates = self._replicates_for(request, resampling, n_resamples, random_state)
-        limits = interval_limits(
-            fit, parameter_query(fit, matrix), request, replicates, self._workers
+        analysis = self._analysis_under(covariance, method)
+        fit = _identified_fit(analysis, "parameter_interval")
+        request = check.check_request(
+            method, confidence_level, simultaneous, len(fit.parameters.names)
         )
-        return reported(offset[:, None] + limits[0], replicates)
+        replicates = analysis.replicates_for(request, resampling, n_resamples, random_state)
+        estimate = fit.uncertainty.estimate(fit.parameter_values)
+        limits = interval_limits(fit, estimate, request, replicates, analysis.workers)
+        return reported(limits[0], replicates)
 
     @numerical_work()
     def profile(
@@ -145,41 +132,45 @@ class NonlinearRegressor(IntervalRegressor):
         output : int, default=0
             Which output, if there are several.
         confidence_level : float, default=0.99
-            The trace follows the fit's own minimum, out to the threshold for this level.
+            The trace goes out to the threshold for this level.
 
         Returns
         -------
         trace : ProfileTrace
             Values of the quantity, with the profile t statistic at each.
         """
-        fit = self._inference_fit()
+        analysis = analysis_of(self)
+        fit = analysis.fit_with_noise()
         if (x is None) == (parameter is None):
             raise ValueError("Give either x or parameter, and not both.")
         check.check_choice("output", output, range(fit.model.n_outputs))
-        if x is None:
-            name, query, shift = self._one_parameter(parameter)
-            scale = 1.0
-        else:
-            rows = self._check_rows(x if np.ndim(x) == 2 else np.reshape(x, (1, -1)))
-            if len(rows) != 1:
-                raise ValueError(f"x must be one row; got {len(rows)}.")
-            name = f"mean response at {', '.join(f'{value:g}' for value in rows[0])}"
-            query = response_query(fit, rows)
-            shift, scale = fit.scaling.y_shift[output], fit.scaling.y_scale[output]
-        reach = critical_value(fit, query, check.check_level(confidence_level), False, 1)
-        tau = reach * np.arange(-20, 21) / 20
-        distances = profile_distances(fit, query, tau, self._workers)[output, 0]
-        estimate = shift + scale * query.centre[output, 0]
-        reached = np.isfinite(reported(distances))
-        variance = fit.variance[output] * fit.scaling.y_scale[output] ** 2
+        name, quantity = _one_parameter(analysis, parameter) if x is None else _one_row(analysis, x)
+        estimate, row = fit.uncertainty.estimate(quantity), 0 if x is None else output
+        reach = critical_values(fit, estimate, check.check_level(confidence_level))
+        scores = reach[..., None] * np.arange(-TRACE_POINTS, TRACE_POINTS + 1) / TRACE_POINTS
+        deviations = profile_deviations(fit, estimate, scores, analysis.workers)
+        offsets = reported(np.where(scores == 0, 0, scores * deviations)[row, 0])
+        # What is inside one threshold is inside every higher one.
+        for side in (offsets[TRACE_POINTS:], offsets[TRACE_POINTS::-1]):
+            side[...] = np.sign(side) * np.fmax.accumulate(np.abs(side))
+        reached = np.isfinite(offsets)
+        steps = np.r_[0, estimate.deviation[row, 0], offsets[reached]]
+        centre, one_error_out, *values = quantity.in_user_units(estimate.centre[..., None] + steps)[
+            row, 0
+        ]
+        tau, variance = (
+            scores[row, 0, reached],
+            fit.variance[output] * fit.scaling.y_scale[output] ** 2,
+        )
+        inflation = (estimate.scale / quantity.by_row(fit.variance)[:, None])[row, 0]
         return ProfileTrace(
             name=name,
-            values=estimate + scale * np.sign(tau[reached]) * distances[reached],
-            tau=tau[reached],
-            sum_of_squares=variance * (fit.dof + tau[reached] ** 2),
-            estimate=float(estimate),
-            standard_error=float(scale * query.deviation[output, 0]),
-            dof=fit.dof,
+            values=np.array(values),
+            tau=tau,
+            sum_of_squares=variance * (fit.dof + inflation * tau**2),
+            estimate=float(centre),
+            standard_error=float(one_error_out - centre),
+            dof=float(estimate.dof[row, 0]),
         )
 
     @numerical_work()
@@ -215,29 +206,24 @@ class NonlinearRegressor(IntervalRegressor):
             ``estimate``, ``lower`` and ``upper``, each of the shape of ``y``. A limit is
             infinite if the band never leaves ``y`` on that side.
         """
-        fit = self._inference_fit()
+        analysis = analysis_of(self)
+        fit = analysis.fit_with_noise()
         check.check_choice("method", method, ("delta", "profile", "wald"))
         if fit.sample.X.shape[1] > 1 or fit.model.n_outputs > 1:
             raise ValueError("inverse_interval needs a model with one input and one output.")
         responses = check_array(np.ravel(y), ensure_2d=False, dtype=np.float64, input_name="y")
-        any_row = fit.sample.X[:1]
-        request, level = self._request(any_row, method, confidence_level, kind, False, sigma)
-
-        def band(x: Array) -> Array:
-            query = response_query(fit, x[:, None], level)
-            limits = interval_limits(fit, query, request, None, self._workers)[0]
-            return fit.scaling.responses(limits)
-
+        request, level = analysis.request(1, method, confidence_level, kind, False, sigma)
         if method == "wald":
-            critical = critical_value(fit, response_query(fit, any_row), request.level, False, 1)
-            result = wald_inverse(fit, responses, critical, level)
+            result = wald_inverse(fit, responses, request.level, level)
         else:
-            result = invert_band(fit, responses, band)
+            result = invert_band(
+                fit, responses, lambda x: analysis.limits(x[:, None], request, level)[:, 0]
+            )
         reported(np.array(result[1:]))
         return InverseResult(*(values.reshape(np.shape(y))[()] for values in result))
 
     @numerical_work()
-    def curvature(self, confidence_level: float = 0.95) -> curvature.Curvature:
+    def curvature(self, confidence_level: float = 0.95) -> Curvature:
         """Measure how far the model is from linear, near the fit.
 
         Parameters
@@ -251,9 +237,10 @@ class NonlinearRegressor(IntervalRegressor):
             Bates and Watts's intrinsic and parameter-effects curvatures, maximum and
             root mean square, with the cut-off.
         """
-        return curvature.curvature(
-            self._curved_fit("curvature"), check.check_level(confidence_level)
-        )
+        fit = analysis_of(self).fit_with_noise()
+        if reason := obstacle(fit):
+            raise ValueError(f"curvature is not available: {reason}.")
+        return curvature(fit, check.check_level(confidence_level))
 
     @numerical_work()
     def summary(self) -> Summary:
@@ -264,31 +251,33 @@ class NonlinearRegressor(IntervalRegressor):
         report : str
             Text that also shows unquoted at a prompt.
         """
-        check_is_fitted(self)
-        parameters = None if self._fit.decayed else self._parameter_map()
-        return summarise(type(self).__name__, self._fit, parameters)
+        return summarise(type(self).__name__, analysis_of(self).fit)
 
-    def _identified_fit(self, purpose: str) -> Fit:
-        fit = self._inference_fit()
-        if fit.decayed:
-            raise ValueError(
-                f"{purpose} needs identified parameters, and weight decay leaves the "
-                "weights unidentified. Fit with alpha=0, or use CurveRegressor."
-            )
-        return fit
 
-    def _curved_fit(self, purpose: str) -> Fit:
-        fit = self._inference_fit()
-        if reason := curvature.obstacle(fit):
-            raise ValueError(f"{purpose} is not available: {reason}.")
-        return fit
+def _identified_fit(analysis: Analysis, purpose: str) -> Fit:
+    fit = analysis.fit_with_noise()
+    if reason := fit.uncertainty.why_unidentified:
+        raise ValueError(
+            f"{purpose} needs identified parameters, and {reason}. Fit with alpha=0, or use "
+            "CurveRegressor."
+        )
+    return fit
 
-    def _one_parameter(self, parameter: int | str | None) -> tuple[str, Query, float]:
-        fit = self._identified_fit("A parameter's profile")
-        offset, matrix, names = self._parameter_map()
-        if isinstance(parameter, str):
-            check.check_choice("parameter", parameter, names)
-            parameter = names.index(parameter)
-        index = check.check_count("parameter", parameter, 0)
-        check.check_choice("parameter", index, range(len(names)))
-        return names[index], parameter_query(fit, matrix[[index]]), offset[index]
+
+def _one_parameter(analysis: Analysis, parameter: int | str | None) -> tuple[str, Quantity]:
+    fit = _identified_fit(analysis, "A parameter's profile")
+    names = fit.parameters.names
+    if isinstance(parameter, str):
+        check.check_choice("parameter", parameter, names)
+        parameter = names.index(parameter)
+    index = check.check_count("parameter", parameter, 0)
+    check.check_choice("parameter", index, range(len(names)))
+    return names[index], fit.parameter_values.select(slice(index, index + 1))
+
+
+def _one_row(analysis: Analysis, x: ArrayLike) -> tuple[str, Quantity]:
+    rows = analysis.rows(x if np.ndim(x) == 2 else np.reshape(x, (1, -1)))
+    if len(rows) != 1:
+        raise ValueError(f"x must be one row; got {len(rows)}.")
+    name = f"mean response at {', '.join(f'{value:g}' for value in rows[0])}"
+    return name, analysis.fit.response(rows)

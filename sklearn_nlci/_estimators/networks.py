@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from inspect import cleandoc
 from typing import Any, cast
 
 import numpy as np
@@ -13,71 +12,14 @@ from .._fitting.record import Fit
 from .._models.network import Network
 from .._solver.batch import Array
 from . import validation as check
-from .diagnostics import NonlinearRegressor, ParameterMap
+from .diagnostics import NonlinearRegressor
 from .validation import RandomState
-
-_SHARED_DOC = """alpha : "auto" or float, default="auto"
-        Weight decay. ``"auto"`` chooses it from the data, for each input separately, and
-        averages the starts. A positive number fixes it, for tanh weights on standardised
-        data. ``0`` is the textbook case: one network, by least squares, with
-        several outputs weighted by their estimated noise.
-    noise : {"auto", "constant", "varying"}, default="auto"
-        Whether the noise level depends on x. ``"auto"`` lets the data decide, except
-        that with ``alpha=0`` it means constant.
-    fit_intercept : bool, default=True
-        Whether the output has a constant term.
-    n_init : "auto" or int, default="auto"
-        How many random starts: by default 4. With ``alpha=0`` the default is a fixed
-        search from up to 48, which does not depend on ``random_state``.
-    max_iter : int, default=1000
-        The most iterations of each run of the solver, in fits and refits.
-    tol : float, default=1e-5
-        A refit ends when a step would gain less than this share of its cost. Fits with
-        ``alpha=0`` go on to full precision.
-    n_jobs : int, default=None
-        How many joblib workers share the starts and refits. It never changes a result.
-    random_state : int, RandomState or Generator, default=None
-        Seeds the starts and, unless they get a seed of their own, the resamples.
-    verbose : bool, default=False
-        Whether to show progress bars.
-
-    Attributes
-    ----------
-    coefs_, intercepts_ : list of ndarray
-        Weights and biases by layer, as in `~sklearn.neural_network.MLPRegressor`, in
-        the units of X and y. WHICH_WEIGHTS
-    params_ : ndarray of shape (n_params,)
-        The same numbers in one vector: layer by layer, each unit's bias and then its
-        weights.
-    noise_std_ : float or ndarray of shape (n_outputs,)
-        The noise's standard deviation, as a root mean square over the training rows.
-    noise_varies_ : bool
-        Whether the noise was learned as a function of x.
-    effective_params_ : float
-        The trace of the hat matrix.
-    dof_ : float
-        The residual degrees of freedom.
-    n_iter_ : int
-        Iterations of the solver.
-    converged_ : bool
-        Whether the fit ended before ``max_iter``.
-    n_features_in_ : int
-        The number of features.
-    feature_names_in_ : ndarray of str
-        The features' names, if X had any."""
 
 
 class _BaseNetwork(NonlinearRegressor):
     alpha: str | float
     fit_intercept: bool
     n_init: str | int
-
-    def __init_subclass__(cls, which_weights: str = "", **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if cls.__doc__:
-            shared = _SHARED_DOC.replace("WHICH_WEIGHTS", which_weights)
-            # Python 3.13 strips the indentation of docstrings, and earlier ones keep it.
-            cls.__doc__ = cleandoc(cls.__doc__).replace("SHARED", cleandoc(shared))
 
     @abstractmethod
     def _architecture(self) -> tuple[tuple[int, ...] | None, bool]:
@@ -113,28 +55,10 @@ class _BaseNetwork(NonlinearRegressor):
         layers[-1][0] += fit.scaling.y_shift
         self.intercepts_ = [layer[0] for layer in layers]
         self.coefs_ = [layer[1:] for layer in layers]
-        self.params_ = _flatten([layer[None] for layer in layers], fit)[0]
-
-    def _parameter_map(self) -> ParameterMap:
-        fit = self._fit
-        matrix = _flatten(_user_layers(fit, np.eye(fit.model.n_params)), fit).T
-        layers = _user_layers(fit, np.zeros((1, fit.model.n_params)))
-        layers[-1][0, 0] = fit.scaling.y_shift
-        names = [
-            [
-                [
-                    f"coefs_[{depth}][{i - 1}, {j}]" if i else f"intercepts_[{depth}][{j}]"
-                    for j in range(layer.shape[2])
-                ]
-                for i in range(layer.shape[1])
-            ]
-            for depth, layer in enumerate(layers)
-        ]
-        flat_names = _flatten([np.array([table]) for table in names], fit)[0].tolist()
-        return ParameterMap(_flatten(layers, fit)[0], matrix, flat_names)
+        self.params_ = cast(Network, fit.model).flattened([layer[None] for layer in layers])[0]
 
 
-class LogisticSumRegressor(_BaseNetwork, which_weights="They reproduce `predict`."):
+class LogisticSumRegressor(_BaseNetwork):
     """A sum of logistic curves, with confidence and prediction intervals.
 
     The model is ``c + sum_j v_j * logistic(b_j + w_j . x)``: a network with one hidden
@@ -145,9 +69,66 @@ class LogisticSumRegressor(_BaseNetwork, which_weights="They reproduce `predict`
     n_units : "auto" or int, default="auto"
         The number of logistic terms in each start. ``"auto"`` takes up to 20, by the size
         of the data; with ``alpha=0`` it takes the number with the best BIC.
-    SHARED
+    alpha : "auto" or float, default="auto"
+        Weight decay. ``"auto"`` chooses it from the data, for each input separately, and
+        averages the starts. A positive number fixes it, for tanh weights on standardised
+        data. ``0`` is the textbook case: one network, by least squares, with
+        several outputs weighted by their estimated noise.
+    noise : {"auto", "constant", "varying"}, default="auto"
+        Whether the noise level depends on x. ``"auto"`` lets the data decide, except
+        that with ``alpha=0`` it means constant.
+    fit_intercept : bool, default=True
+        Whether the output has a constant term.
+    n_init : "auto" or int, default="auto"
+        How many random starts: by default 4. With ``alpha=0`` the default is a fixed
+        search from up to 48, which does not depend on ``random_state``.
+    max_iter : int, default=1000
+        The most iterations of each run of the solver, in fits and refits.
+    tol : float, default=1e-5
+        A refit ends when a step would gain less than this share of its cost. Fits with
+        ``alpha=0`` go on to full precision.
+    n_jobs : int, default=None
+        How many joblib workers share the starts and refits. It never changes a result.
+    random_state : int, RandomState or Generator, default=None
+        Seeds the starts and, unless they get a seed of their own, the resamples.
+    verbose : bool, default=False
+        Whether to show progress bars.
+
+    Attributes
+    ----------
+    coefs_, intercepts_ : list of ndarray
+        Weights and biases by layer, as in `~sklearn.neural_network.MLPRegressor`, in
+        the units of X and y. They reproduce `predict`.
+    params_ : ndarray of shape (n_params,)
+        The same numbers in one vector: layer by layer, each unit's bias and then its
+        weights.
+    noise_std_ : float or ndarray of shape (n_outputs,)
+        The noise's standard deviation, as a root mean square over the training rows.
+    noise_varies_ : bool
+        Whether the noise was learned as a function of x.
+    effective_params_ : float
+        The trace of the hat matrix.
+    dof_ : float
+        The residual degrees of freedom.
+    n_iter_ : int
+        Iterations of the solver.
+    converged_ : bool
+        Whether the fit ended before ``max_iter``.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of str
+        The features' names, if X had any.
     n_units_ : int
         The number of terms in each start.
+
+    References
+    ----------
+    Brittain, S. (2000). Nonlinear Models for Neural Networks. MSc thesis, University of Natal.
+
+    Habibi, R. and Habibi, H. Applications of bootstrap method in neural networks.
+
+    MacKay, D. J. C. (1992). A practical Bayesian framework for backpropagation networks.
+    Neural Computation, 4, 448-472.
 
     Examples
     --------
@@ -201,9 +182,7 @@ class LogisticSumRegressor(_BaseNetwork, which_weights="They reproduce `predict`
         return [np.hstack(list(hidden)), np.vstack([output[:, 0].mean(axis=0), weights])]
 
 
-class NetworkRegressor(
-    _BaseNetwork, which_weights="They are the closest of the\n        averaged starts."
-):
+class NetworkRegressor(_BaseNetwork):
     """A feed-forward network of any depth, with confidence and prediction intervals.
 
     Parameters
@@ -212,7 +191,64 @@ class NetworkRegressor(
         The number of units in each hidden layer.
     activation : {"tanh", "logistic"}, default="tanh"
         The hidden units' function. The outputs are linear.
-    SHARED
+    alpha : "auto" or float, default="auto"
+        Weight decay. ``"auto"`` chooses it from the data, for each input separately, and
+        averages the starts. A positive number fixes it, for tanh weights on standardised
+        data. ``0`` is the textbook case: one network, by least squares, with
+        several outputs weighted by their estimated noise.
+    noise : {"auto", "constant", "varying"}, default="auto"
+        Whether the noise level depends on x. ``"auto"`` lets the data decide, except
+        that with ``alpha=0`` it means constant.
+    fit_intercept : bool, default=True
+        Whether the output has a constant term.
+    n_init : "auto" or int, default="auto"
+        How many random starts: by default 4. With ``alpha=0`` the default is a fixed
+        search from up to 48, which does not depend on ``random_state``.
+    max_iter : int, default=1000
+        The most iterations of each run of the solver, in fits and refits.
+    tol : float, default=1e-5
+        A refit ends when a step would gain less than this share of its cost. Fits with
+        ``alpha=0`` go on to full precision.
+    n_jobs : int, default=None
+        How many joblib workers share the starts and refits. It never changes a result.
+    random_state : int, RandomState or Generator, default=None
+        Seeds the starts and, unless they get a seed of their own, the resamples.
+    verbose : bool, default=False
+        Whether to show progress bars.
+
+    Attributes
+    ----------
+    coefs_, intercepts_ : list of ndarray
+        Weights and biases by layer, as in `~sklearn.neural_network.MLPRegressor`, in
+        the units of X and y. They are the closest of the averaged starts.
+    params_ : ndarray of shape (n_params,)
+        The same numbers in one vector: layer by layer, each unit's bias and then its
+        weights.
+    noise_std_ : float or ndarray of shape (n_outputs,)
+        The noise's standard deviation, as a root mean square over the training rows.
+    noise_varies_ : bool
+        Whether the noise was learned as a function of x.
+    effective_params_ : float
+        The trace of the hat matrix.
+    dof_ : float
+        The residual degrees of freedom.
+    n_iter_ : int
+        Iterations of the solver.
+    converged_ : bool
+        Whether the fit ended before ``max_iter``.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of str
+        The features' names, if X had any.
+
+    References
+    ----------
+    Brittain, S. (2000). Nonlinear Models for Neural Networks. MSc thesis, University of Natal.
+
+    Habibi, R. and Habibi, H. Applications of bootstrap method in neural networks.
+
+    MacKay, D. J. C. (1992). A practical Bayesian framework for backpropagation networks.
+    Neural Computation, 4, 448-472.
 
     Examples
     --------
@@ -260,7 +296,7 @@ class NetworkRegressor(
         return hidden, self.activation == "logistic"
 
     def _shown_layers(self, layers: list[Array], fit: Fit) -> list[Array]:
-        squares = np.sum(fit.problem.residuals(fit.members.theta) ** 2, axis=(1, 2))
+        squares = fit.problem.sum_of_squares(fit.members.theta)
         return [layer[squares.argmin()] for layer in layers]
 
 
@@ -276,10 +312,3 @@ def _user_layers(fit: Fit, theta: Array) -> list[Array]:
     scaling = fit.scaling
     network = cast(Network, fit.model)
     return network.user_layers(theta, scaling.x_shift, scaling.x_scale, scaling.y_scale)
-
-
-def _flatten(layers: list[Array], fit: Fit) -> Array:
-    """Batches of layer matrices in the order of ``params_``."""
-    if not cast(Network, fit.model).intercept:
-        layers = [*layers[:-1], layers[-1][:, 1:]]
-    return np.hstack([layer.swapaxes(1, 2).reshape(len(layer), -1) for layer in layers])

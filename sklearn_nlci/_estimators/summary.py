@@ -1,11 +1,11 @@
 """The text of `summary`."""
 
 import numpy as np
-from scipy.special import stdtrit
 
 from .._fitting.record import Fit
-from .._inference import curvature
-from .._inference.parameters import parameter_query
+from .._inference.bands import critical_values
+from .._inference.curvature import curvature
+from .._inference.information import obstacle
 from .._solver.batch import Array
 
 
@@ -16,25 +16,26 @@ class Summary(str):
         return str(self)
 
 
-def summarise(title: str, fit: Fit, parameters: tuple[Array, Array, list[str]] | None) -> Summary:
+def summarise(title: str, fit: Fit) -> Summary:
     members, sample = fit.members, fit.sample
+    identified = not fit.uncertainty.why_unidentified
     squares = (fit.residuals * fit.scaling.y_scale[:, None]) ** 2 * sample.precision
     shape = "varies with x" if fit.noise.varies else "constant"
     if np.ptp(sample.sigma):
         shape += ", times each row's sigma"
     state = "converged" if members.converged else "DID NOT CONVERGE"
     facts = {
-        "Observations": f"{sample.n_observations:g}",
+        "Observations": sample.n_rows,
         "Parameters": f"{fit.model.n_params} ({fit.effective_params:.1f} effective)",
-        "Networks averaged": len(members.theta) if fit.decayed else None,
+        "Networks averaged": None if identified else len(members.theta),
         "Degrees of freedom": f"{max(fit.dof, 0):.4g}",
-        "Residual sum of squares": _numbers(squares @ sample.counts),
+        "Residual sum of squares": _numbers(squares.sum(axis=1)),
         "Noise standard deviation": f"{_numbers(fit.typical_noise())} ({shape})",
         "Convergence": f"{state} after {members.n_iter} iterations",
     }
     lines = [title, *(f"  {name:<26}{value}" for name, value in facts.items() if value)]
-    if parameters is not None and fit.dof > 0:
-        lines += ["", *_parameter_table(fit, *parameters)]
+    if identified and fit.dof > 0:
+        lines += ["", *_parameter_table(fit)]
     return Summary("\n".join([*lines, "", *_verdict(fit)]))
 
 
@@ -42,10 +43,10 @@ def _numbers(values: Array) -> str:
     return ", ".join(f"{value:.6g}" for value in values)
 
 
-def _parameter_table(fit: Fit, offset: Array, matrix: Array, names: list[str]) -> list[str]:
-    query = parameter_query(fit, matrix)
-    estimates, errors = offset + query.centre[0], query.deviation[0]
-    reach = stdtrit(fit.dof, 0.975) * errors
+def _parameter_table(fit: Fit) -> list[str]:
+    estimate, names = fit.uncertainty.estimate(fit.parameter_values), fit.parameters.names
+    estimates, errors = estimate.centre[0], estimate.deviation[0]
+    reach = critical_values(fit, estimate, 0.95)[0] * errors
     width = max(map(len, names))
     headings = ("estimate", "std. error", "95% lower", "95% upper")
     columns = np.column_stack([estimates, errors, estimates - reach, estimates + reach])
@@ -56,14 +57,14 @@ def _parameter_table(fit: Fit, offset: Array, matrix: Array, names: list[str]) -
 
 
 def _verdict(fit: Fit) -> list[str]:
-    if fit.decayed:
+    if fit.uncertainty.why_unidentified:
         return [
             "Linearisation: with weight decay it holds on average over x, and not at a",
             "sharp corner. The weights themselves are not identified.",
         ]
-    if reason := curvature.obstacle(fit):
+    if reason := obstacle(fit):
         return [f"Linearisation: not checked, since {reason}."]
-    bends = curvature.curvature(fit, 0.95)
+    bends = curvature(fit, 0.95)
     if bends.max_intrinsic > bends.cutoff:
         advice = "doubtful. Compare method='profile', and check with simulate_coverage."
     elif bends.max_parameter_effects > bends.cutoff:

@@ -17,9 +17,12 @@ RandomState: TypeAlias = int | np.random.RandomState | np.random.Generator | Non
 METHODS = ("delta", "profile", *bootstrap.METHODS, "conformal")
 KINDS = ("confidence", "prediction")
 DEFAULT_RESAMPLES = 1999
+# A high level raises the default up to the first of these. The second is 8 GB of replicates.
+MAX_DEFAULT_RESAMPLES, MAX_RESAMPLES = 100_000, 10**9
 
 
 def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
+    value = value.item() if isinstance(value, np.generic) else value
     if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
@@ -78,12 +81,14 @@ def check_unused(reason: str, **options: Any) -> None:
 def check_resamples(n_resamples: Any, tail: float) -> int:
     needed = bootstrap.resamples_needed(tail)
     if n_resamples is None:
-        n_resamples = max(DEFAULT_RESAMPLES, min(needed, 100_000))
+        n_resamples = max(DEFAULT_RESAMPLES, min(needed, MAX_DEFAULT_RESAMPLES))
     if check_count("n_resamples", n_resamples) < needed:
         raise ValueError(
             f"n_resamples={n_resamples} is too few: limits that each miss {tail:.3g} of "
             f"the time need at least {needed}."
         )
+    if n_resamples > MAX_RESAMPLES:
+        raise ValueError(f"n_resamples={n_resamples:,} is over the limit of {MAX_RESAMPLES:,}.")
     return int(n_resamples)
 
 
@@ -104,22 +109,20 @@ def check_sigma(sigma: ArrayLike, n_rows: int) -> Array:
     return array
 
 
-def counts_and_sigma(
+def check_noise_levels(
     sample_weight: ArrayLike | None, sigma: ArrayLike | None, n_rows: int
-) -> tuple[Array, Array, bool]:
-    """Each row's repeats and noise level, and whether the user gave noise levels."""
+) -> Array:
+    """Each row's relative noise level, which is infinite if its weight is zero."""
     levels = np.ones(n_rows) if sigma is None else check_sigma(sigma, n_rows)
     if sample_weight is None:
-        return np.ones(n_rows), levels, sigma is not None
+        return levels
     weights = check_per_row("sample_weight", sample_weight, n_rows)
     if (weights < 0).any():
         raise ValueError("sample_weight must not be negative.")
     if not weights.any():
         raise ValueError("Every sample_weight is zero; at least one weight must be positive.")
-    if (weights == np.round(weights)).all():
-        return weights, levels, sigma is not None
-    used = weights > 0
-    return used.astype(float), levels / np.sqrt(np.where(used, weights, 1)), True
+    with np.errstate(divide="ignore"):
+        return levels * np.abs(weights) ** -0.5
 
 
 def check_responses(y: Array) -> Array:

@@ -1,23 +1,26 @@
 """Fit a user's curve from the user's start."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import cast
 
 import numpy as np
 
-from .._models.curve import Curve, Function
+from .._data.sample import Sample
+from .._data.scaling import Scaling
+from .._models.curve import Curve, Function, parameter_names
+from .._models.members import Members
+from .._models.parameters import Parameters
 from .._solver.batch import Array
 from .._solver.marquardt import COLD_DAMPING, solve
-from .._solver.parallel import Workers
 from .._solver.problem import Problem
+from .._solver.workers import Workers
+from .._uncertainty.covariance import factor_covariance
+from .._uncertainty.mean_fit import MeanFit, training_problem
 from .assemble import assemble
-from .covariance import factor_covariance
 from .curve_checks import broadcasts, check_function, check_jacobian
 from .differences import with_tuned_steps
 from .minimise import converge, polish
-from .record import Fit, Members, Recipe, training_problem
-from .sample import Sample, Scaling
+from .record import Fit, Recipe
 
 # Steps between retunings of the finite differences.
 LEG = 25
@@ -35,7 +38,10 @@ class CurveRecipe(Recipe):
         scaling = Scaling.identity(sample)
         inputs, start = scaling.inputs(sample.X), self.p0[None]
         check_function(self.func, self.p0, inputs)
-        curve = Curve(self.func, self.jac, broadcasts(self.func, self.p0, inputs), self.p0)
+        parameters = Parameters(parameter_names(self.func, len(self.p0)))
+        curve = Curve(
+            self.func, self.jac, parameters, broadcasts(self.func, self.p0, inputs), self.p0
+        )
         problem = training_problem(curve, sample, scaling, sample.precision, 0 * start)
         curve = with_tuned_steps(curve, start, problem)
         check_jacobian(curve, self.p0, inputs)
@@ -51,9 +57,29 @@ class CurveRecipe(Recipe):
                 break
         members = min(attempts, key=lambda attempt: attempt[0])[1]
         # A start of zero can hide what the function does with x.
-        check_function(self.func, cast(Curve, members.model).user_params(members.theta)[0], inputs)
-        refine = partial(converge, tol=tol, max_iter=self.max_iter)
-        return assemble(self, sample, scaling, members, refine, workers)
+        parameters = cast(Curve, members.model).parameters
+        check_function(self.func, parameters.user_values(members.theta)[0], inputs)
+
+        def prepared(members: Members) -> Members:
+            return replace(members, model=self.curve_at(parameters, members.theta, sample))
+
+        def refine(problem: Problem, members: Members) -> Members:
+            return prepared(converge(problem, members, tol=tol, max_iter=self.max_iter))
+
+        return assemble(self, sample, scaling, prepared(members), refine, workers)
+
+    def parameters(self, fit: MeanFit) -> Parameters:
+        return cast(Curve, fit.model).parameters
+
+    def curve_at(self, parameters: Parameters, theta: Array, sample: Sample) -> Curve:
+        """The model for work near a solution. A fit and its saved copy both get theirs here."""
+        scaling, values = Scaling.identity(sample), parameters.user_values(theta)[0]
+        batched = broadcasts(self.func, values, scaling.inputs(sample.X))
+        curve = Curve(self.func, self.jac, parameters, batched, np.full(len(values), 1e-4), 1e-8)
+        if parameters.axes is not None:
+            return curve
+        problem = training_problem(curve, sample, scaling, sample.precision, 0 * theta)
+        return with_tuned_steps(curve, theta, problem)
 
     def _descend(
         self, curve: Curve, problem: Problem, tol: float, damping: Array | float
@@ -95,8 +121,7 @@ def _whitened(
     size = max(np.sqrt(rss), 1e-6 * np.linalg.norm(problem.targets))
     curve = replace(
         curve,
-        origin=members.theta[0],
-        axes=root * size,
+        parameters=replace(curve.parameters, origin=members.theta[0], axes=root * size),
         steps=np.full(curve.n_params, 1e-4),
         derivative_error=1e-8,
     )

@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
+from .._models.members import Members
 from .._solver.batch import BATCH_WORK, Array, blocks
 from .._solver.marquardt import COLD_DAMPING, Solution, solve
-from .._solver.parallel import Workers
 from .._solver.problem import Problem
-from .covariance import factor_covariance
-from .record import Members
+from .._solver.workers import Workers
+from .._uncertainty.covariance import factor_covariance
 
 HEAT_STEPS = 30
 MAX_REMATCHES = 4
@@ -82,6 +82,13 @@ def polish(problem: Problem, members: Members) -> Members:
                 break
             point = trial
     return replace(members, theta=point.theta)
+
+
+def distinct_ends(problem: Problem, starts: Array, at_most: int) -> Array:
+    """Where the starts stand after a few steps: the best that differ in their cost."""
+    heat = solve(problem, starts, tol=1e-4, max_iter=HEAT_STEPS, damping=COLD_DAMPING)
+    first = np.unique(np.log(heat.cost).round(3), return_index=True)[1]
+    return heat.theta[first[np.isfinite(heat.cost[first])][:at_most]]
 
 
 def _finalists(

@@ -6,14 +6,18 @@ from typing import cast
 
 import numpy as np
 
+from .._data.sample import Sample
+from .._data.scaling import Scaling
+from .._models.members import Members
 from .._models.network import Network
+from .._models.parameters import Parameters
 from .._solver.batch import Array
-from .._solver.parallel import Workers
 from .._solver.problem import Problem
+from .._solver.workers import Workers
+from .._uncertainty.mean_fit import MeanFit, training_problem
 from .assemble import assemble
-from .minimise import converge, race
-from .record import Fit, Members, Recipe, training_problem
-from .sample import Sample, Scaling
+from .minimise import converge, distinct_ends, race
+from .record import Fit, Recipe
 from .training import Trainer
 
 # Each start holds a few matrices of weights by weights.
@@ -35,19 +39,46 @@ class NetworkRecipe(Recipe):
     n_init: int | None
 
     def fit(self, sample: Sample, workers: Workers) -> Fit:
-        scaling = Scaling.standardising(sample, centre_y=self.intercept)
+        distinct = sample.with_copies_as_weights()
+        scaling = Scaling.standardising(distinct, centre_y=self.intercept)
         if self.hidden is None and self.alpha == 0:
-            members = self._grow(sample, scaling, workers)
+            members = self._grow(distinct, scaling, workers)
         else:
-            network = self._network(sample, self.hidden or (_ample_units(sample),))
+            network = self._network(distinct, self.hidden or (_ample_units(distinct),))
             if self.alpha is None:
-                return self._fit_by_evidence(network, sample, scaling, workers)
-            members = self._race(network, sample, scaling, workers)
+                return self._fit_by_evidence(network, distinct, scaling, workers)
+            members = self._race(network, distinct, scaling, workers)
+        # The textbook counts every row. Merging them only made the search cheaper.
+        sample = distinct if self.alpha else sample
         refine = partial(converge, tol=self.tolerance(sample), max_iter=self.max_iter)
         return assemble(self, sample, scaling, members, refine, workers)
 
+    def parameters(self, fit: MeanFit) -> Parameters:
+        network, scaling = cast(Network, fit.model), fit.scaling
+        units = scaling.x_shift, scaling.x_scale, scaling.y_scale
+        at_zero = network.user_layers(np.zeros((1, network.n_params)), *units)
+        at_zero[-1][0, 0] = scaling.y_shift
+        axes = network.flattened(network.user_layers(np.eye(network.n_params), *units)).T
+        return Parameters(network.weight_names(), network.flattened(at_zero)[0], axes)
+
+    def flexibility(self, fit: MeanFit) -> float:
+        # A fixed decay that settles no weight leaves the textbook model, and its intervals.
+        settled_by_decay = fit.model.n_params - fit.effective_params
+        return 1.0 if self.alpha is None else float(np.clip(settled_by_decay, 0, 1))
+
+    def other_solutions(self, fit: Fit) -> Array:
+        network, course = cast(Network, fit.model), fit.problem.thinned(RACE_ROWS)
+        count = int(np.clip(1e7 // course.step_work, 1, 12))
+        rng = np.random.default_rng(1)
+        fresh = _starts(network, course, 2 * count, 1.5, rng)
+        varied = network.with_one_unit_from(
+            fit.members.theta[0], _starts(network, course, 2 * count, 3, rng)
+        )
+        ends = distinct_ends(course, np.vstack([fresh, varied]), 2 * count)
+        return ends if fit.members.rivals is None else np.vstack([fit.members.rivals, ends])
+
     def fresh_starts(self, fit: Fit, count: int, rng: np.random.Generator) -> Array | None:
-        if not fit.decayed:
+        if self.alpha == 0:
             return None
         return _starts(cast(Network, fit.model), fit.problem, count, GENTLE, rng)
 
@@ -77,7 +108,7 @@ class NetworkRecipe(Recipe):
         self, network: Network, sample: Sample, scaling: Scaling, workers: Workers
     ) -> Fit:
         problem = self._problem(network, sample, scaling)
-        trainer = Trainer(network, sample.counts, self.max_iter, workers)
+        trainer = Trainer(network, self.max_iter, workers)
         starts = _starts(network, problem, self.n_init or N_MEMBERS, GENTLE, self.seed)
         members = trainer.explore(problem, starts)
         del problem  # with a million rows, a second copy matters
@@ -115,7 +146,7 @@ class NetworkRecipe(Recipe):
 
     def _grow(self, sample: Sample, scaling: Scaling, workers: Workers) -> Members:
         """Add units until two in a row fail to lower the BIC."""
-        n = sample.n_observations * sample.Y.shape[1]
+        n = sample.Y.size
         candidates: list[tuple[float, Members]] = []
         for n_units in range(1, _ample_units(sample) + 1):
             network = self._network(sample, (n_units,))
@@ -123,7 +154,7 @@ class NetworkRecipe(Recipe):
             if candidates and 2 * n_params > sample.Y.size:
                 break
             members = self._race(network, sample, scaling, workers)
-            rss = np.sum(self._problem(network, sample, scaling).residuals(members.theta) ** 2)
+            rss = self._problem(network, sample, scaling).sum_of_squares(members.theta)[0]
             # The usual small-sample factor stops growth towards interpolation.
             price = n_params * np.log(n) * n / max(n - n_params - 1, 1)
             candidates.append((n * np.log(rss / n + 1e-20) + price, members))

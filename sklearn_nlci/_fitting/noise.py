@@ -1,100 +1,62 @@
-"""Noise that varies with the inputs.
-
-``log sigma`` is a sum of smooth terms, one for each input and one for the fitted mean,
-fitted by a penalised gamma quasi-likelihood. Each term is a cosine series in its
-variable's rank, so it stays level beyond the data, and the evidence sets its size.
-"""
-
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+"""Learn the noise from a fit's residuals: its law, its level and its shape."""
 
 import numpy as np
 
-from .._solver.batch import Array, spread_rows
+from .._noise.law import Law, Rows, Stated
+from .._noise.noise import Noise
+from .._noise.shapes import Textbook, fit_tails
+from .._noise.smooth import fit_smooth_law
+from .._solver.batch import Array
+from .._uncertainty.base import Uncertainty
+from .._uncertainty.mean_fit import MeanFit
 
-N_KNOTS = 17
-MAX_ROWS = 20_000
-# The fit is to |residual|^POWER: nearly as efficient as squares, and steadier.
-POWER = 1.5
-# A residual counts as at most six times the local size, to resist outliers.
-MAX_RATIO = 6**POWER
-# The variance of a term's first coefficient, before the evidence is heard.
-PRIOR = 0.04 * POWER**2
-
-
-@dataclass(frozen=True)
-class NoiseCurve:
-    knots: Array  # (n_variables, N_KNOTS) quantiles
-    coefficients: Array  # (n_variables, n_terms)
-    offset: float
-    bounds: Array  # of log sigma over the training rows
-
-    def scale(self, variables: Sequence[Array]) -> Array:
-        """The relative noise level at the values of the inputs and of the mean."""
-        log_scale = np.full(len(variables[0]), self.offset)
-        for values, knots, coefficients in zip(variables, self.knots, self.coefficients):
-            log_scale += coefficients @ _cosines(values, knots, len(coefficients))
-        return np.exp(np.clip(log_scale, *self.bounds))
+# Residuals below this many roundings say nothing about how the noise varies.
+LEAST_VISIBLE_NOISE = 1e3
+# Residuals are divided by this power of 1 - leverage. Under weight decay the rows that a
+# flexible model leans on look quiet, so there it goes most of the way to leaving each out.
+LEVERAGE_POWER, LEVERAGE_POWER_UNDER_DECAY = 0.5, 0.85
+# A prediction without its own row is at most this many residuals from that with it.
+MAX_HELD_OUT_SHIFT = 10
 
 
-class NoiseFit(NamedTuple):
-    curve: NoiseCurve
-    supported: bool  # whether it clearly beats constant noise, leaving each row out
-    held_out_ratio: Array  # each row's level without that row, over its level with it
-
-
-def fit_noise(variables: Sequence[Array], residuals: Array, counts: Array) -> NoiseFit:
-    """Fit to residuals that have been corrected for leverage."""
-    held_out_ratio = np.ones(len(counts))
-    rows = spread_rows(len(counts), MAX_ROWS)
-    variables = [values[rows] for values in variables]
-    size, counts = np.abs(residuals[rows]) ** POWER, counts[rows]
-    shares = counts / counts.sum()
-    size = size / (size @ shares or 1) + 1e-9
-    n_variables = len(variables)
-    n_terms = int(np.clip(30 // n_variables, 4, 12))
-    knots = np.quantile(variables, np.linspace(0, 1, N_KNOTS), axis=1).T
-    basis = np.vstack([_cosines(*pair, n_terms) for pair in zip(variables, knots)])
-    centre = basis @ shares
-    basis -= centre[:, None]
-    gram = (basis * counts) @ basis.T
-
-    coefficients, prior = np.zeros(len(basis)), np.full(n_variables, PRIOR)
-    log_size = np.zeros(len(size))
-    for _ in range(8):
-        excess = np.minimum(size / np.exp(log_size), MAX_RATIO)
-        excess -= excess @ shares
-        ridge = np.repeat(max(excess**2 @ shares, 0.5) / prior, n_terms)
-        inverse = np.linalg.inv(gram + np.diag(ridge))
-        step = inverse @ (basis @ (counts * excess) - ridge * coefficients)
-        coefficients += step / max(1, np.abs(step @ basis).max() / 2)
-        log_size = coefficients @ basis
-        offset = np.log(size / np.exp(log_size) @ shares)
-        log_size += offset
-        determined = (1 - ridge * inverse.diagonal()).reshape(n_variables, -1).sum(axis=1)
-        energy = (coefficients**2).reshape(n_variables, -1).sum(axis=1)
-        prior = (energy + PRIOR / n_variables) / (determined + 1)
-
-    leverage = np.minimum(np.einsum("kn,kn->n", inverse @ basis, basis), 0.9)
-    ratio = size / np.exp(log_size)
-    shift = -leverage / (1 - leverage) * (np.minimum(ratio, MAX_RATIO) - 1)
-    loss = log_size + shift + ratio * np.exp(np.minimum(-shift, 20))
-    gain = counts @ (1 - loss) / max((ratio - 1) ** 2 @ shares, 0.5)
-    held_out_ratio[rows] = np.exp(np.maximum(shift, -20) / POWER)
-    curve = NoiseCurve(
-        knots,
-        coefficients.reshape(n_variables, -1) / POWER,
-        float(offset - coefficients @ centre) / POWER,
-        np.array([log_size.min(), log_size.max()]) / POWER,
+def learn_noise(choice: str, uncertainty: Uncertainty, dofs: Array) -> Noise:
+    """``choice`` is the ``noise`` parameter, and ``dofs`` are each output's."""
+    fit, all_rows = uncertainty.mean, uncertainty.mean.noise_rows()
+    visible = uncertainty.variance >= (LEAST_VISIBLE_NOISE * fit.rounding) ** 2
+    laws, held_out_ratio = zip(
+        *(
+            _learn_law(choice if visible[output] else "constant", fit, output, rows)
+            for output, rows in enumerate(all_rows)
+        )
     )
-    # The margin, in log-likelihood, pays for having tuned each term's size on these rows.
-    return NoiseFit(curve, bool(gain > 5 + 0.2 * n_variables), held_out_ratio)
+    scales = np.array([law.scale(rows) for law, rows in zip(laws, all_rows)])
+    errors = fit.residuals / scales
+    levels = np.maximum(np.sqrt(np.sum(errors**2, axis=1) / dofs), fit.rounding)
+    if choice == "constant" and not fit.members.penalty.any():
+        return Noise(levels, laws, textbook_shape(uncertainty))
+
+    errors /= np.sqrt(fit.unexplained_share)
+    size = np.sqrt(np.mean(errors**2, axis=1))
+    errors /= np.maximum(size, fit.rounding)[:, None] * held_out_ratio
+    # Intervals add the members' disagreement, of which the residuals already hold some.
+    disagreement = fit.members.values(all_rows[0].inputs[None]).var(axis=0)
+    errors /= np.sqrt(1 + disagreement / (levels[:, None] * scales) ** 2)
+    return Noise(levels, laws, fit_tails(errors, uncertainty.dof))
 
 
-def _cosines(values: Array, knots: Array, n_terms: int) -> Array:
-    distinct, place = np.unique(knots, return_inverse=True)
-    ranks = np.bincount(place, np.linspace(0, np.pi, len(knots))) / np.bincount(place)
-    first = np.cos(np.interp(values, distinct, ranks))
-    cosines = np.polynomial.chebyshev.chebvander(first, n_terms).T[1:]
-    return cosines / np.arange(1, n_terms + 1)[:, None] ** 1.2
+def textbook_shape(uncertainty: Uncertainty) -> Textbook:
+    return Textbook(uncertainty.residual_pool() / np.sqrt(uncertainty.variance)[:, None])
+
+
+def _learn_law(choice: str, fit: MeanFit, output: int, rows: Rows) -> tuple[Law, Array]:
+    """One output's law; and each row's level without that row, over its level with it."""
+    stated = Stated(), np.ones_like(rows.mean)
+    if choice == "constant":
+        return stated
+    residuals, share = fit.residuals[output], fit.unexplained_share[output]
+    power = LEVERAGE_POWER_UNDER_DECAY if fit.members.penalty.any() else LEVERAGE_POWER
+    held_out_mean = rows.mean - residuals * np.minimum(1 / share - 1, MAX_HELD_OUT_SHIFT)
+    result = fit_smooth_law(rows._replace(mean=held_out_mean), residuals / share**power)
+    if choice == "auto" and not result.supported:
+        return stated
+    return result.law, result.held_out_ratio

@@ -9,14 +9,14 @@ from functools import partial
 
 import numpy as np
 
+from .._models.members import Members
 from .._models.network import Network
-from .._solver.batch import BATCH_WORK, Array, blocks, spread_rows
+from .._solver.batch import BATCH_WORK, Array, blocks
 from .._solver.marquardt import COLD_DAMPING, Search
 from .._solver.normal_equations import gram_diagonal
-from .._solver.parallel import Workers
 from .._solver.problem import Problem, single_precision_suffices
+from .._solver.workers import Workers
 from .evidence import updated_decay
-from .record import Members
 
 FIRST_DECAY = 0.05
 # The shape of the curve is found on this many rows, and then on eight times as many.
@@ -32,7 +32,6 @@ STAGE_WORK = 2.5e9
 @dataclass(frozen=True)
 class Trainer:
     network: Network
-    counts: Array
     max_iter: int
     workers: Workers
 
@@ -42,15 +41,15 @@ class Trainer:
         members = Members(self.network, starts, penalty, 0, True)
         n_rows = FIRST_ROWS
         members = self._run(problem, members, n_rows, first=True)
-        while (n_rows := 8 * n_rows) < len(self.counts):
+        while (n_rows := 8 * n_rows) < problem.inputs.shape[2]:
             members = self._run(problem, members, n_rows)
         return members
 
     def refine(self, problem: Problem, members: Members) -> Members:
         """Carry on with all rows, and end near a minimum for the last decay."""
-        members = self._run(problem, members, len(self.counts), last=True)
+        members = self._run(problem, members, problem.inputs.shape[2], last=True)
         # Drop only starts that clearly failed: the least residual sum may be an overfit.
-        rss = np.sum(problem.residuals(members.theta) ** 2, axis=(1, 2))
+        rss = problem.sum_of_squares(members.theta)
         ranked = np.sort(rss)
         good = rss <= min(4 * ranked[:2][-1], 100 * ranked[0]) + 1e-9 * problem.n_cells
         return replace(members, theta=members.theta[good], penalty=members.penalty[good])
@@ -66,8 +65,7 @@ class Trainer:
         problem = replace(problem.thinned(n_rows), penalty=members.penalty)
         budget = int(np.clip(STAGE_WORK / problem.step_work, 40 if first else 3, MAX_STEPS))
         stage = _Stage(
-            n_observations=self.counts[spread_rows(len(self.counts), n_rows)].sum()
-            * self.network.n_outputs,
+            n_observations=problem.n_cells,
             first=first,
             max_steps=min(budget, self.max_iter),
             settling_steps=last * min(SETTLING_STEPS, budget // 2, self.max_iter),

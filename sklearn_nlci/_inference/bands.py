@@ -1,55 +1,43 @@
-"""Critical values: pointwise, or simultaneous over all the cells of a query."""
+"""Critical values: pointwise, or simultaneous over all the cells of a quantity.
+
+References
+----------
+Hothorn, T., Bretz, F. and Westfall, P. (2008). Biometrical Journal, 50, 346-363.
+"""
 
 import numpy as np
-from scipy.special import fdtri, stdtrit
+from scipy.special import fdtri, stdtr, stdtrit
 
 from .._fitting.record import Fit
-from .._solver.batch import BLOCK, Array, blocks
-from .query import Query, gradient
+from .._solver.batch import Array
+from .._uncertainty.estimate import Estimate
 
 N_DRAWS = 10_000
 
 
-def critical_value(
-    fit: Fit, query: Query, level: float, simultaneous: bool | str, n_cells: int
-) -> float:
-    """How many standard errors the interval reaches, under normal errors."""
-    pointwise = float(stdtrit(fit.dof, (1 + level) / 2))
-    bonferroni = float(-stdtrit(fit.dof, (1 - level) / (2 * n_cells)))
-    if simultaneous == "bonferroni":
-        return bonferroni
+def critical_values(
+    fit: Fit, estimate: Estimate, level: float, simultaneous: bool | str = False
+) -> Array:
+    """How many standard errors each cell's interval reaches, under normal errors."""
+    n_cells, dof = estimate.dof.size, estimate.dof
+    # The quantile functions are slow, and the cells mostly share their degrees of freedom.
+    if (dof == dof.flat[0]).all():
+        dof = dof[:1, :1]
     if simultaneous == "scheffe":
-        rank = fit.covariance.root.shape[2]
-        if query.predictive:
-            rank = n_cells
-        elif fit.decayed:
-            rank = min(rank, n_cells)
-        return float(np.sqrt(rank * fdtri(rank, fit.dof, level)))
-    if not simultaneous or n_cells == 1:
-        return pointwise
-    return float(np.clip(np.quantile(_largest_t(fit, query), level), pointwise, bonferroni))
+        rank = n_cells if estimate.predictive else fit.uncertainty.dimension(n_cells)
+        return np.broadcast_to(np.sqrt(rank * fdtri(rank, dof, level)), estimate.dof.shape)
+    tail = (1 - level) / 2
+    if simultaneous == "bonferroni":
+        tail /= n_cells
+    elif simultaneous and n_cells > 1:
+        tail = np.clip(_tail_of_largest_t(fit, estimate, level), tail / n_cells, tail)
+    return np.broadcast_to(-stdtrit(dof, tail), estimate.dof.shape)
 
 
-@np.errstate(invalid="ignore", divide="ignore")
-def _largest_t(fit: Fit, query: Query) -> Array:
-    """Draws of the largest absolute t, from the linearised joint distribution."""
-    rng = np.random.default_rng(fit.recipe.seed)
-    n_members, n_outputs, n_rows = query.values.shape
-    weight_draws = [
-        root @ rng.standard_normal((root.shape[1], N_DRAWS)) for root in fit.covariance.root
-    ]
-    member_draws = rng.standard_normal((n_members, N_DRAWS))
-    largest = np.zeros(N_DRAWS)
-    for rows in blocks(n_rows, 4 * BLOCK // (N_DRAWS * n_outputs)):
-        part = query.select(rows)
-        scale = np.broadcast_to(np.sqrt(part.variance), part.noise.shape).reshape(-1, 1)
-        errors = part.disagreements.reshape(n_members, -1).T @ member_draws
-        for theta, draws in zip(fit.members.theta, weight_draws):
-            errors += (scale * gradient(part.model, theta, part.inputs).T) @ draws
-        errors /= np.sqrt(n_members)
-        own = np.sqrt(part.noise**2 + part.edge_variance).reshape(-1, 1)
-        if own.any():
-            errors += own * rng.standard_normal(errors.shape)
-        errors /= part.deviation.reshape(-1, 1)
+def _tail_of_largest_t(fit: Fit, estimate: Estimate, level: float) -> float:
+    """The pointwise tail at which the linearised errors of all the cells are covered at once."""
+    rng, largest = np.random.default_rng(fit.recipe.seed), np.zeros(N_DRAWS)
+    for errors in fit.uncertainty.joint_errors(estimate, N_DRAWS, rng):
         largest = np.fmax(largest, np.fmax.reduce(np.abs(errors), axis=0))
-    return largest / np.sqrt(rng.chisquare(fit.dof, N_DRAWS) / fit.dof)
+    largest /= np.sqrt(rng.chisquare(fit.dof, N_DRAWS) / fit.dof)
+    return float(stdtr(fit.dof, -np.quantile(largest, level)))

@@ -1,4 +1,10 @@
-"""Bootstrap intervals: studentised, percentile, BCa and basic."""
+"""Bootstrap intervals: studentised, percentile, BCa and basic.
+
+References
+----------
+Davison, A. C. and Hinkley, D. V. (1997). Bootstrap Methods and Their Application. Cambridge.
+Sections 5.2, 5.3 and 6.3.3.
+"""
 
 from functools import partial
 from math import ceil
@@ -6,10 +12,10 @@ from math import ceil
 import numpy as np
 
 from .._solver.batch import BLOCK, Array, blocks
-from .._solver.parallel import Workers
+from .._solver.workers import Workers
+from .._uncertainty.estimate import Estimate
 from .bca import adjusted_levels
-from .query import Query, gradients
-from .replicates import Replicates, shrinkage_draws
+from .replicates import Replicates, Stream
 
 METHODS = ("bootstrap", "percentile", "bca", "basic")
 
@@ -20,14 +26,19 @@ def resamples_needed(tail: float) -> int:
 
 
 def bootstrap_limits(
-    replicates: Replicates, query: Query, method: str, tail: float, max_t: bool, workers: Workers
+    replicates: Replicates,
+    estimate: Estimate,
+    method: str,
+    tail: float,
+    max_t: bool,
+    workers: Workers,
 ) -> Array:
-    """Limits of shape ``(n_outputs, m, 2)``, missing a share ``tail`` on each side."""
-    n_outputs, n_rows = query.noise.shape
+    """Limits of shape ``(*quantity.shape, 2)``, missing a share ``tail`` on each side."""
+    n_outputs, n_rows = estimate.noise.shape
     parts = blocks(n_rows, 8 * BLOCK // (len(replicates.theta) * n_outputs))
     if method == "bootstrap" and len(parts) > 1:
         replicates = replicates.with_systems()
-    tasks = [(part.start, query.select(part)) for part in parts]
+    tasks = [(part.start, estimate.select(part)) for part in parts]
     summarise = partial(_summarise, replicates, method, tail, max_t)
     limits, scales, largest = zip(*workers.map(summarise, tasks, "intervals"))
     pointwise = np.concatenate(limits, axis=1)
@@ -35,75 +46,63 @@ def bootstrap_limits(
         return pointwise
     critical = _order_statistics(np.fmax.reduce(largest), np.array([1 - 2 * tail]))
     reach = critical * np.concatenate(scales, axis=1)
-    lower = np.minimum(pointwise[..., 0], query.centre - reach)
-    return np.stack([lower, np.maximum(pointwise[..., 1], query.centre + reach)], axis=-1)
+    lower = np.minimum(pointwise[..., 0], estimate.centre - reach)
+    return np.stack([lower, np.maximum(pointwise[..., 1], estimate.centre + reach)], axis=-1)
 
 
-@np.errstate(all="ignore")
 def _summarise(
-    replicates: Replicates, method: str, tail: float, max_t: bool, task: tuple[int, Query]
+    replicates: Replicates, method: str, tail: float, max_t: bool, task: tuple[int, Estimate]
 ) -> tuple[Array, Array, Array]:
     """Pointwise limits; and for a band, each cell's scale and each replicate's largest t."""
-    first_row, query = task
-    errors = _estimation_errors(replicates, query)
+    first_row, estimate = task
+    fit, values = replicates.fit, replicates.values(estimate.quantity)
+    errors = fit.uncertainty.replicate_errors(estimate, values, replicates.seed_of(Stream.UNSEEN))
     levels = np.array([tail, 1 - tail])
     if method == "bca":
-        levels = adjusted_levels(replicates.fit, replicates.resampler.scheme, query, errors, tail)
+        levels = adjusted_levels(fit, replicates.resampler.scheme, estimate, errors, tail)
     # Percentile methods add to the estimate what pivotal ones take away.
     sign = -1 if method in ("bootstrap", "basic") else 1
-    noise = sign * query.noise[..., None]
-    scale, divisor = np.ones_like(query.noise), None
+    noise = sign * estimate.noise[..., None]
+    scale, divisor = np.ones_like(estimate.noise), None
     if method == "bootstrap":
-        scale, divisor = query.deviation, _standard_errors(replicates, query)
+        scale, divisor = estimate.deviation, _standard_errors(replicates, estimate)
 
     band_scale, largest = scale, np.zeros(0)
     if max_t:
         joint = errors.copy()
-        if query.predictive:
-            rng = replicates.rng(3, first_row)
-            draws = np.broadcast_to(replicates.noise(rng)[:, None], errors.shape)
+        if estimate.predictive:
+            rng = replicates.rng(Stream.BAND, first_row)
+            draws = np.broadcast_to(fit.noise.draw(errors.shape[2], rng)[:, None], errors.shape)
             joint += noise * rng.permuted(draws, axis=2)
         if divisor is None:
-            band_scale = joint.std(axis=2) + 1e-3 * replicates.fit.rounding
+            band_scale = joint.std(axis=2) + 1e-3 * fit.rounding
         joint = np.abs(joint) / (band_scale[..., None] if divisor is None else divisor)
-        joint[~np.isfinite(query.deviation)] = 0
+        joint[~np.isfinite(estimate.deviation)] = 0
         largest = np.fmax.reduce(joint, axis=(0, 1), initial=0)
 
-    if query.predictive:
+    if estimate.predictive:
         # Rows share their draws, so that a row's limits do not depend on its company.
-        errors += noise * replicates.noise(replicates.rng(0))[:, None]
+        errors += (
+            noise * fit.noise.draw(errors.shape[2], replicates.rng(Stream.NEW_ERRORS))[:, None]
+        )
     if divisor is not None:
         errors /= divisor
     offsets = sign * scale[..., None] * _order_statistics(errors, levels)[..., ::sign]
-    return query.centre[..., None] + offsets, band_scale, largest
+    return estimate.centre[..., None] + offsets, band_scale, largest
 
 
-def _estimation_errors(replicates: Replicates, query: Query) -> Array:
-    """Replicates less the estimate, ``(n_outputs, m, B)``."""
-    fit = replicates.fit
-    errors = replicates.values(query.model, query.inputs)
-    errors -= query.centre[..., None]
-    if not fit.decayed:
-        return errors
-    # The draws below stand for the shrinkage. Its estimate would count it a second time.
-    errors -= errors.mean(axis=2, keepdims=True)
-    draws, drift = shrinkage_draws(replicates)
-    for k, theta in enumerate(fit.members.theta):
-        own = slice(k, None, len(fit.members.theta))
-        for rows, columns in gradients(query.model, theta, query.inputs):
-            cells = errors[:, rows, own]
-            effects = (columns.T @ draws[:, own]).reshape(cells.shape)
-            cells += np.sqrt(query.variance)[..., None] * effects
-    errors += np.sqrt(query.edge_variance)[..., None] * drift
-    return errors
-
-
-def _standard_errors(replicates: Replicates, query: Query) -> Array:
-    variances = replicates.unit_variances(query)
-    variances *= (query.variance * replicates.variance_ratio.T)[:, None]
-    if query.predictive:
-        variances += query.noise[..., None] ** 2 * replicates.noise_ratio.T[:, None]
-    variances += query.model_variance[..., None] + 1e-300
+def _standard_errors(replicates: Replicates, estimate: Estimate) -> Array:
+    """Each replicate's own standard error, ``(*shape, B)``."""
+    quantity = estimate.quantity
+    variances = replicates.unit_variances(quantity)
+    variances *= estimate.scale[..., None]
+    variances *= quantity.by_row(replicates.variance_ratio)[:, None]
+    noise = (
+        estimate.noise[..., None] ** 2 * replicates.noise_ratio[:, None]
+        if estimate.predictive
+        else 0
+    )
+    variances = estimate.total_variance(variances, noise + 1e-300)
     return np.sqrt(variances, out=variances)
 
 

@@ -1,4 +1,10 @@
-"""CV+ prediction intervals on locally scaled residuals (Barber et al., 2021)."""
+"""CV+ prediction intervals on locally scaled residuals.
+
+References
+----------
+Barber, R. F., Candes, E. J., Ramdas, A. and Tibshirani, R. J. (2021). Annals of Statistics, 49,
+486-507.
+"""
 
 from functools import partial
 from typing import NamedTuple
@@ -7,10 +13,11 @@ import numpy as np
 
 from .._fitting.record import Fit
 from .._solver.batch import BLOCK, Array, blocks
-from .._solver.parallel import SERIAL, Workers
-from .query import response_query
+from .._solver.workers import SERIAL, Workers
 
 N_FOLDS = 10
+# Roughly the steps of all the folds' fits, which decide whether workers are worth starting.
+TOTAL_STEPS = 2000
 
 
 class _Fold(NamedTuple):
@@ -25,48 +32,34 @@ def conformal_limits(
 ) -> tuple[Array, Array]:
     """Limits ``(m, n_outputs, 2)`` in the user's units, and which folds' fits failed."""
     sample = fit.sample
-    rank = int(np.ceil((1 - miss) * (sample.n_observations + 1) - 1e-9))
+    rank = int(np.ceil((1 - miss) * (sample.n_rows + 1) - 1e-9))
     limits = np.tile([-np.inf, np.inf], (len(X), sample.Y.shape[1], 1))
-    if rank > sample.n_observations or sample.n_observations < 3:
+    if rank > sample.n_rows or sample.n_rows < 3:
         return limits, np.zeros(0, dtype=bool)
-    held_out = _deal(sample.counts, np.random.default_rng(seed))
-    workers = workers.for_work(2000 * fit.problem.step_work)
-    folds = workers.map(partial(_fit_fold, fit, X, sigma), list(held_out), "folds")
-    counts = held_out[held_out > 0]
-    for rows in blocks(len(X), 4 * BLOCK // (len(counts) * sample.Y.shape[1])):
+    order = np.random.default_rng(seed).permutation(sample.n_rows)
+    fold_of_row = np.argsort(order) % N_FOLDS
+    held_out = [fold_of_row == fold for fold in np.unique(fold_of_row)]
+    workers = workers.for_work(TOTAL_STEPS * fit.problem.step_work)
+    folds = workers.map(partial(_fit_fold, fit, X, sigma), held_out, "folds")
+    for rows in blocks(len(X), 4 * BLOCK // sample.Y.size):
         for side, sign in enumerate((-1, 1)):
             ends = [
                 sign * f.mean[rows, :, None] + f.scale[rows, :, None] * f.scores.T for f in folds
             ]
-            limits[rows, :, side] = sign * _ranked(np.concatenate(ends, axis=2), counts, rank)
+            limits[rows, :, side] = sign * _ranked(np.concatenate(ends, axis=2), rank)
     return limits, np.array([not fold.converged for fold in folds])
 
 
-def _deal(counts: Array, rng: np.random.Generator) -> Array:
-    """Deal the observations to the folds like cards: ``(folds, n)`` counts."""
-    order = rng.permutation(len(counts))
-    first = np.empty(len(counts))
-    first[order] = np.cumsum(counts[order]) - counts[order]
-    turn = (np.arange(N_FOLDS)[:, None] - first) % N_FOLDS
-    dealt = counts // N_FOLDS + (turn < counts % N_FOLDS)
-    return dealt[dealt.any(axis=1)]
-
-
-def _ranked(values: Array, counts: Array, rank: int) -> Array:
-    """The ``rank``-th smallest along the last axis, each value counted ``counts`` times."""
-    if (counts == 1).all():
-        found = np.partition(values, rank - 1)[..., rank - 1]
-    else:
-        found = np.quantile(
-            values, (rank - 0.5) / counts.sum(), axis=-1, weights=counts, method="inverted_cdf"
-        )
+def _ranked(values: Array, rank: int) -> Array:
+    """The ``rank``-th smallest along the last axis."""
+    found = np.partition(values, rank - 1)[..., rank - 1]
     return np.where(np.isnan(values).any(axis=-1), np.nan, found)
 
 
-def _fit_fold(fit: Fit, X: Array, sigma: Array | float, held_out: Array) -> _Fold:
-    sample, rows = fit.sample, held_out > 0
+def _fit_fold(fit: Fit, X: Array, sigma: Array | float, rows: Array) -> _Fold:
+    sample = fit.sample
     # From scratch, since any start taken from the whole fit has seen the held-out rows.
-    fold = fit.recipe.fit(sample.with_counts(sample.counts - held_out), SERIAL)
+    fold = fit.recipe.fit(sample.subset(~rows), SERIAL)
     mean, scale = _mean_and_scale(fold, sample.X[rows], sample.sigma[rows])
     scores = np.abs(sample.Y[rows] - mean) / scale
     return _Fold(scores, *_mean_and_scale(fold, X, sigma), fold.members.converged)
@@ -76,7 +69,5 @@ def _mean_and_scale(fit: Fit, X: Array, sigma: Array | float) -> tuple[Array, Ar
     mean = fit.predict(X)
     if fit.dof <= 0:
         return mean, np.ones_like(mean) * np.reshape(sigma, (-1, 1))
-    query = response_query(fit, X, sigma)
-    # Without decay the linearised variance can be infinite, which would hide a bad score.
-    deviation = query.deviation if fit.decayed else query.noise
+    deviation = fit.uncertainty.conformal_scale(fit.estimate_response(X, sigma))
     return mean, deviation.T * fit.scaling.y_scale

@@ -1,15 +1,21 @@
-"""Second derivatives of the fitted values: curvature, and the observed information."""
+"""Measure how far a model is from linear, near its fit.
 
-from dataclasses import dataclass, replace
+References
+----------
+Bates, D. M. and Watts, D. G. (1980). Journal of the Royal Statistical Society B, 42, 1-25.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import fdtri
 
 from .._fitting.record import Fit
 from .._solver.batch import Array
+from .information import whitened_derivatives
 
-MAX_ELEMENTS = 10**8
-COVARIANCES = ("expected", "observed", "sandwich")
+# The greatest curvature is sought from this many directions, for at most this many steps.
+N_DIRECTIONS, MAX_STEPS = 32, 500
 
 
 @dataclass(frozen=True)
@@ -34,20 +40,9 @@ class Curvature:
     cutoff: float
 
 
-def obstacle(fit: Fit) -> str | None:
-    """Why second derivatives are not available for this fit, if they are not."""
-    if fit.decayed:
-        return "weight decay leaves the weights unidentified; fit with alpha=0"
-    if fit.covariance.blind.size or fit.dof <= 0:
-        return "the data do not determine every parameter; use a smaller model"
-    if fit.model.n_params**2 * fit.residuals.size > MAX_ELEMENTS:
-        return f"rows times parameters squared is over {MAX_ELEMENTS:,}; use fewer rows"
-    return None
-
-
 def curvature(fit: Fit, level: float) -> Curvature:
     n_params = fit.model.n_params
-    tangent, second = _derivatives(fit)
+    tangent, second = whitened_derivatives(fit)
     second = second.reshape(n_params**2, -1) * np.sqrt(n_params * fit.variance.mean())
     along = second @ tangent.T
     across = np.asarray(np.linalg.qr((second - along @ tangent).T, mode="r"))
@@ -58,32 +53,6 @@ def curvature(fit: Fit, level: float) -> Curvature:
     )
 
 
-def with_covariance(fit: Fit, form: str) -> Fit:
-    """The fit with one of the three covariances of the thesis's section 3.2."""
-    residuals = fit.problem.residuals(fit.members.theta).ravel()
-    hessian = np.eye(fit.model.n_params) - _derivatives(fit)[1] @ residuals
-    eigenvalues, axes = np.linalg.eigh(hessian)
-    if eigenvalues[0] <= 0:
-        raise ValueError(
-            f"covariance={form!r} needs a fit at a minimum, and this one's Hessian is not "
-            "positive definite. Use covariance='expected'."
-        )
-    root = fit.covariance.root @ (axes / eigenvalues ** (0.5 if form == "observed" else 1))
-    return replace(fit, covariance=replace(fit.covariance, root=root))
-
-
-def _derivatives(fit: Fit) -> tuple[Array, Array]:
-    """First and second, in parameters that make the Jacobian orthonormal."""
-    problem, theta, root = fit.problem, fit.members.theta, fit.covariance.root[0]
-
-    def whitened(point: Array) -> Array:
-        return root.T @ problem.whole_jacobian(point)
-
-    step = 3e-4 * max(np.sqrt(fit.variance.mean()), 1e-4 * problem.targets.std())
-    second = np.array([whitened(theta + move) - whitened(theta - move) for move in step * root.T])
-    return whitened(theta), (second + second.transpose(1, 0, 2)) / (4 * step)
-
-
 def _rms(faces: Array) -> float:
     n_params = faces.shape[1]
     total = 2 * np.sum(faces**2) + np.sum(np.trace(faces, axis1=1, axis2=2) ** 2)
@@ -92,9 +61,9 @@ def _rms(faces: Array) -> float:
 
 def _largest(faces: Array) -> float:
     """The maximum of ``|u' faces u|`` over unit vectors, by ascent from many starts."""
-    directions = np.random.default_rng(0).standard_normal((faces.shape[1], 32))
+    directions = np.random.default_rng(0).standard_normal((faces.shape[1], N_DIRECTIONS))
     best = 0.0
-    for _ in range(500):
+    for _ in range(MAX_STEPS):
         directions /= np.linalg.norm(directions, axis=0)
         turned = faces @ directions
         bends = np.einsum("fpk,pk->fk", turned, directions)

@@ -1,20 +1,26 @@
-"""Intervals by linearisation: the thesis's equation (3.5)."""
+"""Intervals by linearisation.
 
-import numpy as np
+References
+----------
+Brittain, S. (2000). Nonlinear Models for Neural Networks. MSc thesis, University of Natal.
+Equation (3.5).
+"""
 
 from .._fitting.record import Fit
 from .._solver.batch import Array
-from .query import Query
+from .._uncertainty.estimate import Estimate
 
 
-def delta_limits(fit: Fit, query: Query, critical: float) -> Array:
-    """Limits of shape ``(n_outputs, m, 2)``."""
-    return limits_from_deviations(fit, query, critical, query.deviation[..., None])
+def delta_limits(fit: Fit, estimate: Estimate, critical: Array) -> Array:
+    """Limits of shape ``(*quantity.shape, 2)``, in the model's units."""
+    return limits_from_deviations(fit, estimate, critical, estimate.deviation[..., None])
 
 
-def limits_from_deviations(fit: Fit, query: Query, critical: float, deviations: Array) -> Array:
-    """Step out ``critical`` deviations on each side, or as the errors' tails require."""
-    scores = np.tile([-critical, critical], (len(query.noise), 1))
-    if query.predictive and fit.noise.tails is not None:
-        scores = fit.noise.tails(scores)
-    return query.centre[..., None] + scores[:, None] * deviations
+def limits_from_deviations(
+    fit: Fit, estimate: Estimate, critical: Array, deviations: Array
+) -> Array:
+    """Step out ``critical`` deviations on each side, or as the errors' shape requires."""
+    scores = critical[..., None] * [-1, 1]
+    if estimate.predictive:
+        scores = fit.noise.shape.from_scores(scores)
+    return estimate.centre[..., None] + scores * deviations

@@ -1,4 +1,4 @@
-"""Choose among the interval methods, for predictions and parameters alike."""
+"""Choose among the interval methods, for any quantity."""
 
 from dataclasses import dataclass
 
@@ -6,13 +6,16 @@ import numpy as np
 
 from .._fitting.record import Fit
 from .._solver.batch import Array
-from .._solver.parallel import Workers
-from .bands import critical_value
+from .._solver.workers import Workers
+from .._uncertainty.estimate import Estimate
+from .bands import critical_values
 from .bootstrap import bootstrap_limits
 from .delta import delta_limits
-from .profile import profile_limits
-from .query import Query
+from .profile.limits import profile_limits
 from .replicates import Replicates
+
+# Limits closer than this share of their deviation are one and the same replicate.
+TIED = 1e-9
 
 
 @dataclass(frozen=True)
@@ -28,27 +31,37 @@ class Request:
         return (1 - self.level) / (2 * self.n_cells if self.simultaneous == "bonferroni" else 2)
 
 
-@np.errstate(invalid="ignore")
 def interval_limits(
-    fit: Fit, query: Query, request: Request, replicates: Replicates | None, workers: Workers
+    fit: Fit, estimate: Estimate, request: Request, replicates: Replicates | None, workers: Workers
 ) -> Array:
-    """Limits of shape ``(n_outputs, m, 2)``, in the model's units."""
+    """Limits of shape ``(*quantity.shape, 2)``, in the user's units."""
     if replicates is not None:
-        max_t = request.simultaneous is True and request.n_cells > 1
-        limits = bootstrap_limits(replicates, query, request.method, request.tail, max_t, workers)
-        # So few rows can give so few distinct resamples that both limits are the same one.
-        scale = np.minimum(query.deviation, np.sqrt(query.variance))
-        tied = limits[..., 1] - limits[..., 0] < 1e-9 * scale
-        limits[tied & (scale > 1e9 * fit.rounding)] = np.nan
-        if replicates.spoiled(request.tail):
-            limits[...] = np.nan
+        limits = _resampled_limits(estimate, request, replicates, workers)
     else:
-        critical = critical_value(fit, query, request.level, request.simultaneous, request.n_cells)
+        critical = critical_values(fit, estimate, request.level, request.simultaneous)
         if request.method == "delta":
-            limits = delta_limits(fit, query, critical)
+            limits = delta_limits(fit, estimate, critical)
         else:
-            limits = profile_limits(fit, query, critical, workers)
-    if query.model is fit.model:
+            limits = profile_limits(fit, estimate, critical, workers)
+    if estimate.quantity.same_at_every_minimum:
         limits += [-fit.rounding, fit.rounding]  # where a unit saturates, nothing else is left
-    limits[np.isinf(query.deviation)] = -np.inf, np.inf
+    # An overflow leaves infinity less infinity.
+    overflowed = np.isinf(estimate.centre)
+    limits[overflowed] = -np.inf, np.inf
+    return estimate.quantity.in_user_units(limits)
+
+
+def _resampled_limits(
+    estimate: Estimate, request: Request, replicates: Replicates, workers: Workers
+) -> Array:
+    max_t = request.simultaneous is True and request.n_cells > 1
+    limits = bootstrap_limits(replicates, estimate, request.method, request.tail, max_t, workers)
+    # So few rows can give so few distinct resamples that both limits are the same one.
+    scale = np.minimum(estimate.deviation, np.sqrt(estimate.scale))
+    tied = limits[..., 1] - limits[..., 0] < TIED * scale
+    limits[tied & (TIED * scale > replicates.fit.rounding)] = np.nan
+    if replicates.spoiled(request.tail):
+        limits[...] = np.nan
+    # Refits never move along a direction that the data leave free.
+    limits[np.isinf(estimate.deviation)] = -np.inf, np.inf
     return limits

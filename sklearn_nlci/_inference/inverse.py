@@ -8,7 +8,7 @@ from scipy.optimize.elementwise import find_root
 
 from .._fitting.record import Fit
 from .._solver.batch import Array, blocks
-from .query import response_query
+from .bands import critical_values
 
 N_INSIDE = 101
 # Distances searched beyond the data, in ranges of x.
@@ -43,11 +43,9 @@ def invert_curve(fit: Fit, y: Array) -> tuple[Array, Array, float]:
     inside = curve[len(left) : -len(right)]
     direction = float(np.sign(inside[-1] - inside[0]))
     rising = np.diff(direction * curve) >= -1e-12 * np.ptp(inside)
-    # A network with decay may waver on a plateau, by less than its noise.
+    # A flexible curve may waver on a plateau, by less than its noise.
     setback = np.max(np.maximum.accumulate(direction * inside) - direction * inside)
-    allowed = fit.decayed * np.sqrt(fit.variance[0]) * fit.scaling.y_scale[0] + 1e-9 * np.ptp(
-        inside
-    )
+    allowed = np.sqrt(fit.variance[0]) * fit.scaling.y_scale[0] + 1e-9 * np.ptp(inside)
     if not direction or not setback <= allowed:
         raise ValueError(
             "inverse_interval needs a curve that is monotone over the range of the data, "
@@ -107,13 +105,14 @@ def _leaving(
     return limit
 
 
-def wald_inverse(fit: Fit, y: Array, critical: float, sigma: Array | float | None) -> InverseResult:
+def wald_inverse(fit: Fit, y: Array, level: float, sigma: Array | float | None) -> InverseResult:
     """Symmetric limits, from the band's half-width over the curve's slope."""
     estimate = invert_curve(fit, y)[0]
     step = 1e-6 * np.ptp(fit.sample.X)
     above, below = (fit.predict(estimate[:, None] + move)[:, 0] for move in (step, -step))
-    deviation = response_query(fit, estimate[:, None], sigma).deviation[0] * fit.scaling.y_scale
-    reach = critical * deviation * 2 * step / np.abs(above - below)
+    response = fit.estimate_response(estimate[:, None], sigma)
+    half_width = (critical_values(fit, response, level) * response.deviation)[0]
+    reach = half_width * fit.scaling.y_scale * 2 * step / np.abs(above - below)
     return InverseResult(estimate, estimate - reach, estimate + reach)
 
 

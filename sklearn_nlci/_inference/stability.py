@@ -7,18 +7,12 @@ distribution comes from ``(I - H)(r * v)`` with random signs ``v``, so it surviv
 change in the noise.
 """
 
-from functools import partial
-
 import numpy as np
 from scipy.linalg import orth
 
 from .._fitting.record import Fit
+from .._models.quantity import MeanResponse
 from .._solver.batch import BLOCK, Array, blocks
-from .._solver.parallel import Workers
-from .._solver.problem import Problem
-from .query import gradient
-from .refitting import refit_all
-from .replicates import CHUNK_WORK
 
 # Splits this near either end are left out: a few rows would decide them.
 TRIM = 0.15
@@ -31,12 +25,13 @@ def score_test(
 ) -> tuple[Array, Array, Array]:
     """Row positions, the statistic's path over them, and null draws of its maximum."""
     rows = fit.sample.source_row
-    inputs, weights = (fit.scaling.inputs(fit.sample.X[rows]), np.sqrt(fit.precision[0, rows]))
+    response, weights = fit.response(fit.sample.X[rows]), np.sqrt(fit.precision[0, rows])
+    inputs = response.inputs
     varying = inputs[0, np.ptp(inputs[0], axis=1) > 0]
     directions = (
         np.vstack([np.ones(len(rows)), varying - varying.mean(axis=1, keepdims=True)]) * weights
     )
-    basis = _fitted_space(fit, inputs, weights, directions)
+    basis = _fitted_space(fit, response, weights, directions)
     if window is None:
         margin = max(int(TRIM * len(rows)), 2)
         positions = stops = np.arange(margin, len(rows) - margin + 1)
@@ -73,7 +68,7 @@ def score_test(
     return positions, observed, np.concatenate(null)
 
 
-def _fitted_space(fit: Fit, inputs: Array, weights: Array, linear: Array) -> Array:
+def _fitted_space(fit: Fit, response: MeanResponse, weights: Array, linear: Array) -> Array:
     """Orthonormal rows that span what the fit could follow.
 
     Residuals are projected off all of it. What weight decay leaves behind would look like
@@ -81,48 +76,13 @@ def _fitted_space(fit: Fit, inputs: Array, weights: Array, linear: Array) -> Arr
     """
     factor = np.vstack(
         [
-            root.T @ (gradient(fit.model, theta, inputs) * weights)
+            root.T @ (response.gradient(theta) * weights)
             for theta, root in zip(fit.members.theta, fit.covariance.root)
         ]
     )
     _, singular, basis = np.linalg.svd(factor, full_matrices=False)
     basis = basis[singular**2 > 0.3 * len(fit.members.theta)]
-    if not fit.decayed:
+    if not fit.members.penalty.any():
         return basis
     linear = linear[: 1 if 4 * len(linear) > len(weights) else None]
     return orth(np.vstack([linear, basis[: len(weights) // 2]]).T).T
-
-
-def rolling_forecasts(
-    fit: Fit, window: int, targets: Array, workers: Workers
-) -> tuple[Array, Array]:
-    """Refit the first member to each window of each series, and predict the next row.
-
-    ``targets`` has a series in each row, in the model's units. The results are the
-    forecasts, ``(n_series, n - window)``, and which refits failed.
-    """
-    n_series, n_rows = targets.shape
-    series, starts = np.divmod(np.arange(n_series * (n_rows - window)), n_rows - window)
-    size = CHUNK_WORK / 4 / fit.problem.thinned(window).step_work
-    tasks = [(series[part], starts[part]) for part in blocks(len(series), int(size))]
-    results = workers.map(partial(_refit_windows, fit, window, targets), tasks, "rolling refits")
-    forecasts, failed = (np.concatenate(parts) for parts in zip(*results))
-    return forecasts.reshape(n_series, -1), failed
-
-
-def _refit_windows(
-    fit: Fit, window: int, targets: Array, task: tuple[Array, Array]
-) -> tuple[Array, Array]:
-    series, starts = task
-    times = starts[:, None] + np.arange(window + 1)
-    rows = fit.sample.source_row[times]
-    inputs = fit.scaling.inputs(fit.sample.X)[0][:, rows].swapaxes(0, 1)
-    problem = Problem(
-        fit.model.for_refits(),
-        inputs[..., :-1],
-        targets[series[:, None], times[:, :-1]][:, None],
-        np.sqrt(fit.precision[0, rows[:, :-1]])[:, None],
-        fit.members.penalty[:1],
-    )
-    theta, _, converged = refit_all(fit, problem, fit.members.theta[:1])
-    return fit.model.evaluate(theta, inputs[..., -1:]).values()[:, 0, 0], ~converged

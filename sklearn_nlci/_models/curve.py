@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
 
 from .._solver.batch import Array, order_for
 from .._solver.model import Evaluation, Model
+from .parameters import Parameters
 
 Function = Callable[..., Any]
 
@@ -17,13 +19,11 @@ Function = Callable[..., Any]
 class Curve(Model):
     func: Function
     jac: Function | None
+    parameters: Parameters
     broadcasts: bool  # whether `func` takes a batch of parameters in one call
     steps: Array  # for central differences
     derivative_error: float = 1e-10
     central: bool = True
-    # The user's parameters are origin + axes @ theta. None: they are theta.
-    origin: Array | None = None
-    axes: Array | None = None
 
     @property
     def n_params(self) -> int:
@@ -38,16 +38,23 @@ class Curve(Model):
         jac = None if self.broadcasts else self.jac
         return replace(self, jac=jac, central=False, steps=shrink * self.steps)
 
-    def user_params(self, theta: Array) -> Array:
-        return theta if self.axes is None else self.origin + theta @ self.axes.T
-
     @np.errstate(all="ignore")
     def call(self, theta: Array, inputs: Array) -> Array:
         """Values of shape ``(batch, n)``."""
-        params = self.user_params(theta)
+        params = self.parameters.user_values(theta)
         if self.broadcasts:
             return call_in_batch(self.func, params, inputs, order_for(*theta.shape))
         return call_one_by_one(self.func, params, inputs, ())
+
+
+def parameter_names(func: Function, n_params: int) -> tuple[str, ...]:
+    """The function's own names for its parameters, as far as it has any."""
+    try:
+        arguments = list(signature(func).parameters.values())[1:]
+    except ValueError:  # compiled functions may have no signature
+        arguments = []
+    names = [a.name for a in arguments if a.kind <= Parameter.POSITIONAL_OR_KEYWORD]
+    return tuple(names[j] if j < len(names) else f"p{j}" for j in range(n_params))
 
 
 def as_argument(inputs: Array) -> Array:
@@ -94,9 +101,9 @@ class _CurveEvaluation(Evaluation):
         shape = (n_problems, n_params, self.inputs.shape[2])
         jacobian = np.empty(shape, order=order_for(n_problems, n_params))
         if curve.jac is not None:
-            params = curve.user_params(self.theta)
+            params = curve.parameters.user_values(self.theta)
             rows = call_one_by_one(curve.jac, params, self.inputs, (n_params,))
-            jacobian[...] = (rows if curve.axes is None else rows @ curve.axes).transpose(0, 2, 1)
+            jacobian[...] = (rows @ curve.parameters.matrix).transpose(0, 2, 1)
             return jacobian[:, :, None]
         for j, step in enumerate(curve.steps):
             above, rise = self._moved(j, step)

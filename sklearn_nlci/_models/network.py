@@ -8,6 +8,7 @@ conditioned. The parameters are the layers' matrices in turn, each of shape
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -119,6 +120,22 @@ class Network(Model):
         layers[-1] *= y_scale
         layers[-1][:, 0] *= self.intercept
         return layers
+
+    def flattened(self, layers: list[Array]) -> Array:
+        """Batches of `user_layers` as vectors: layer by layer, each unit's bias and weights."""
+        if not self.intercept:
+            layers = [*layers[:-1], layers[-1][:, 1:]]
+        return np.hstack([layer.swapaxes(1, 2).reshape(len(layer), -1) for layer in layers])
+
+    def weight_names(self) -> tuple[str, ...]:
+        """Where each entry of a `flattened` vector stands in the estimator's attributes."""
+        last = len(self.sizes) - 2
+        return tuple(
+            f"coefs_[{depth}][{i - 1}, {j}]" if i else f"intercepts_[{depth}][{j}]"
+            for depth, (fan_in, fan_out) in enumerate(pairwise(self.sizes))
+            for j in range(fan_out)
+            for i in range(depth == last and not self.intercept, 1 + fan_in)
+        )
 
     def in_standard_form(self, theta: Array) -> Array:
         """One of the equivalent signs and orders of a single layer's units."""

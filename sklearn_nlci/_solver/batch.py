@@ -83,6 +83,8 @@ def combine(weights: Array, rows: Array, order: Order) -> Array:
 
 def gram(rows: Array, order: Order) -> Array:
     """Inner products of ``(batch, k, n)`` rows. Only the lower triangle is valid."""
+    if rows.shape[2] == 1:
+        return np.multiply(rows, rows.transpose(0, 2, 1), order=order)
     if order == "C" or len(rows) == 1:
         return rows @ rows.transpose(0, 2, 1)
     n_problems, size, _ = rows.shape

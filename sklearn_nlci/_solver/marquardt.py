@@ -3,6 +3,11 @@
 With ``b = J'e - L theta``, a step solves ``(J'J + L + mu D) step = b``. The damping
 ``mu`` follows the ratio of the gain in ``F`` to the gain that the linearisation
 predicted. ``D`` is nearly zero for linear parameters, which each trial point solves for exactly.
+
+References
+----------
+Nielsen, H. B. (1999). Damping parameter in Marquardt's method. Report IMM-REP-1999-05.
+Golub, G. H. and Pereyra, V. (1973). SIAM Journal on Numerical Analysis, 10, 413-432.
 """
 
 from typing import NamedTuple
@@ -12,11 +17,17 @@ import numpy as np
 from .batch import Array, dot, order_for, take
 from .normal_equations import factorise, gram_diagonal
 from .problem import Linearisation, Problem
+from .stopping import StoppingRules
 
 # Starts far from a minimum need caution; refits start where Gauss-Newton works.
 COLD_DAMPING = 1e-2
 WARM_DAMPING = 1e-7
-CRAWL_STEPS = 25
+# Bounds that keep the damping a positive, finite number.
+MIN_DAMPING, MAX_DAMPING = 1e-17, 1e30
+# The most by which one good step lowers the damping.
+FASTEST_FALL = 0.2
+# Linear parameters need only enough damping to keep the system definite.
+LINEAR_DAMPING = 1e-8
 
 
 class Solution(NamedTuple):
@@ -35,14 +46,13 @@ class Search:
         self.order = order_for(n_problems, n_params)
         self.problem = problem
         # From one start, problems that differ only in their targets share a Jacobian.
-        shared = len(problem.inputs) == 1 and (problem.weights is None or len(problem.weights) == 1)
-        if not shared:
+        if not problem.differs_only_in_targets:
             start = self._spread(start, n_problems)
         first = problem.linearise(start)
         self.point = Linearisation(*(self._spread(part, n_problems) for part in first))
         self.cost = problem.cost(self.point.theta, self.point.rss)
         self.damping = np.full(n_problems, damping)
-        self.growth = np.full(n_problems, 4.0)
+        self.n_failures = np.zeros(n_problems, dtype=int)  # in a row
         self.scale = self._damping_scale()
 
     def propose(self) -> tuple[Array, Array]:
@@ -65,14 +75,8 @@ class Search:
             for new, old in zip((*trial, cost), (*self.point, self.cost)):
                 new[rejected] = old[rejected]
         self.point, self.cost = trial, cost
-        centred = 2 * ratio - 1
-        shrink = np.maximum(0.2, 1 - centred * centred * centred)
-        scaled = self.damping * np.where(accepted, shrink, self.growth)
-        # A poor step shows how much curvature was missing along it: add that at once.
-        missing = np.minimum(1 - ratio, 1) * gain / dot(step, self.scale * step)
-        missing = np.where(ratio < 0.5, missing, 0)
-        self.damping = np.fmax(np.maximum(scaled, 1e-17), np.where(missing < 1e30, missing, 0))
-        self.growth = np.where(accepted, 4.0, 2 * self.growth)
+        self._adapt_damping(step, gain, ratio, accepted)
+        self.n_failures = np.where(accepted, 0, self.n_failures + 1)
         if not self.problem.model.standardised:
             # Never shrinking keeps a parameter from running off where it has no effect.
             self.scale = np.maximum(self.scale, self._damping_scale())
@@ -84,12 +88,22 @@ class Search:
         self.point = Linearisation(*(take(part, index, self.order) for part in self.point))
         self.scale = take(self.scale, index, self.order)
         self.cost, self.damping = self.cost[index], self.damping[index]
-        self.growth = self.growth[index]
+        self.n_failures = self.n_failures[index]
 
     def switch_to(self, problem: Problem) -> None:
         """Carry on with the same data, under another penalty or precision."""
         self.problem = problem
         self.cost = self.problem.cost(self.point.theta, self.point.rss)
+
+    def _adapt_damping(self, step: Array, gain: Array, ratio: Array, accepted: Array) -> None:
+        """Nielsen's rule: fall smoothly with the ratio, and rise ever faster on failure."""
+        centred = 2 * ratio - 1
+        fall = np.maximum(FASTEST_FALL, 1 - centred * centred * centred)
+        scaled = self.damping * np.where(accepted, fall, np.ldexp(4.0, self.n_failures))
+        # A poor step shows how much curvature was missing along it: add that at once.
+        missing = np.minimum(1 - ratio, 1) * gain / dot(step, self.scale * step)
+        missing = np.where((ratio < 0.5) & (missing < MAX_DAMPING), missing, 0)
+        self.damping = np.fmax(np.maximum(scaled, MIN_DAMPING), missing)
 
     def _spread(self, array: Array, n_problems: int) -> Array:
         spread = np.empty((n_problems, *array.shape[1:]), array.dtype, self.order)
@@ -102,7 +116,7 @@ class Search:
         n_nonlinear = model.n_params - model.n_linear
         if model.standardised:
             scale[...] = scale[:, :n_nonlinear].mean(axis=1, keepdims=True)
-        scale[:, n_nonlinear:] *= 1e-8
+        scale[:, n_nonlinear:] *= LINEAR_DAMPING
         return scale
 
 
@@ -111,15 +125,15 @@ def solve(
     problem: Problem,
     start: Array,
     *,
-    tol: float,
+    tol: Array | float,
     max_iter: int,
     damping: Array | float = WARM_DAMPING,
     negligible: float = 0.0,
-    thrifty: bool = False,
+    reuse_gram: bool = False,
 ) -> Solution:
     """Minimise each cost until a step would gain less than ``tol`` of it, plus ``negligible``.
 
-    A ``thrifty`` search keeps ``J'J`` over every other step while nearly all steps are
+    With ``reuse_gram`` the search keeps ``J'J`` over every other step while nearly all steps are
     short and go as predicted. Its solutions then depend, within ``tol``, on the batch.
     """
     search = Search(problem, start, damping)
@@ -132,27 +146,11 @@ def solve(
         np.empty(n_problems),
     )
     active = np.arange(n_problems)
-    rounding = _rounding(problem)
-    negligible += rounding
-    # A small gain means little while the damping is still falling fast.
-    patience = np.full(n_problems, 1e-3)
-    milestone, ratio = search.cost.copy(), np.zeros(n_problems)
+    rules = StoppingRules(problem, search.cost, tol, negligible)
+    ratio = np.zeros(n_problems)
     for iteration in range(max_iter + 1):
         step, gain = search.propose()
-        converged = np.abs(gain) <= (tol * search.cost + negligible) * patience
-        # If ever shorter steps all fail, the cost is as low as the arithmetic allows.
-        stuck = search.growth > 2**12
-        converged |= stuck & np.isfinite(gain)
-        if iteration % CRAWL_STEPS == 0:
-            # A minimum at infinity is never reached, only crept towards; nor is a
-            # network's exact fit.
-            gained = milestone[active] - search.cost
-            converged |= (iteration > CRAWL_STEPS) & (
-                gained
-                < CRAWL_STEPS * (tol * search.cost + 1e9 * rounding * problem.model.standardised)
-            )
-            milestone[active] = search.cost
-        converged &= np.isfinite(search.cost)
+        converged, stuck = rules.judge(iteration, search.cost, gain, search.n_failures)
         finished = converged | stuck | (iteration == max_iter)
         if finished.any():
             done, rest = np.flatnonzero(finished), np.flatnonzero(~finished)
@@ -162,28 +160,15 @@ def solve(
             if not len(rest):
                 break
             search.keep(rest)
+            rules.keep(rest)
             active, step = active[rest], take(step, rest, search.order)
             gain, ratio = gain[rest], ratio[rest]
-        reuse = thrifty and iteration % 2 == 1 and _mostly_steady(gain, search.cost, ratio)
+        reuse = reuse_gram and iteration % 2 == 1 and _mostly_steady(gain, search.cost, ratio)
         ratio = search.attempt(step, gain, reuse)
-        # A ratio near 2 means a valley much flatter than the linearisation believes.
-        patience = np.clip(2 - ratio, 0.02, 1)
-        patience[(ratio > 0.75) & (search.damping > WARM_DAMPING)] *= 0.1
+        rules.observe(ratio, search.damping > WARM_DAMPING)
     return solution
 
 
 def _mostly_steady(gain: Array, cost: Array, last_ratio: Array) -> bool:
+    """Whether nine in ten problems gain under 3% a step, within a quarter of the forecast."""
     return bool(np.mean((gain < 0.03 * cost) & (np.abs(last_ratio - 1) < 0.25)) > 0.9)
-
-
-def _rounding(problem: Problem) -> float:
-    """The cost that rounding alone leaves in an exact fit.
-
-    It goes by a typical row, since a pseudo-observation's weight and target can be huge.
-    """
-    weights = 1 if problem.weights is None else problem.weights[0].astype(float)
-    targets = problem.targets[0].astype(float)
-    spread = targets if problem.model.standardised else targets - np.median(targets)
-    terms = np.ravel(weights**2 * (1e-28 * targets**2 + 1e-19 * spread**2))
-    typical = 3 * (len(terms) - 1) // 4
-    return float(len(terms) * np.partition(terms, typical)[typical])

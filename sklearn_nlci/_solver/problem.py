@@ -1,7 +1,8 @@
 """A batch of penalised least-squares problems, and their linearisation.
 
 Problem ``b`` minimises ``F = |w * (y - f(x, theta))|^2 + theta' L theta`` with a diagonal
-``L``. Any of x, y, w and L may be shared by the batch or differ across it.
+``L``. Any of x, y, w and L may be shared by the batch or differ across it. A `Pin` adds
+one more squared residual to ``F``.
 """
 
 from collections.abc import Iterable, Iterator
@@ -13,6 +14,7 @@ import numpy as np
 from .batch import BLOCK, Array, Order, apply, blocks, dot, gram, order_for, spread_rows, take
 from .model import Evaluation, Model
 from .normal_equations import factorise
+from .pin import Pin
 
 
 class Linearisation(NamedTuple):
@@ -22,6 +24,27 @@ class Linearisation(NamedTuple):
     rss: Array
     gradient: Array  # J'e
     system: Array  # J'J, or J' when that is smaller
+
+
+class _Block(NamedTuple):
+    """Some of the residuals of a batch: a run of rows, or the pin."""
+
+    evaluation: Evaluation
+    targets: Array
+    weights: Array | None
+
+    def weighted(self, cells: Array) -> Array:
+        return cells if self.weights is None else cells * self.weights
+
+    def errors(self, order: Order) -> Array:
+        cells = np.subtract(self.targets, self.evaluation.values(), order=order)
+        return self.weighted(cells).reshape(len(cells), -1)
+
+    def jacobian(self) -> Array:
+        jacobian = self.evaluation.jacobian()
+        if self.weights is not None:
+            jacobian *= self.weights[:, None]
+        return jacobian
 
 
 def single_precision_suffices(least_eigenvalue: float, noise: float) -> bool:
@@ -40,6 +63,7 @@ class Problem:
     targets: Array  # (batch or 1, n_outputs, n)
     weights: Array | None  # (batch or 1, n_outputs, n); they multiply the residuals
     penalty: Array  # (batch or 1, p)
+    pin: Pin | None = None
 
     def select(self, index: Array | slice, order: Order = "C") -> "Problem":
         return Problem(
@@ -48,6 +72,7 @@ class Problem:
             take(self.targets, index, order),
             None if self.weights is None else take(self.weights, index, order),
             take(self.penalty, index, order),
+            None if self.pin is None else self.pin.select(index, order),
         )
 
     def thinned(self, at_most: int) -> "Problem":
@@ -57,7 +82,7 @@ class Problem:
         rows = spread_rows(self.inputs.shape[2], at_most)
         inputs, targets = self.inputs.take(rows, axis=2), self.targets.take(rows, axis=2)
         weights = None if self.weights is None else self.weights.take(rows, axis=2)
-        return Problem(self.model, inputs, targets, weights, self.penalty)
+        return replace(self, inputs=inputs, targets=targets, weights=weights)
 
     def in_single_precision(self) -> "Problem":
         """The same problems, at about half the cost. See `single_precision_suffices`."""
@@ -83,7 +108,17 @@ class Problem:
     @property
     def n_problems(self) -> int:
         parts = (self.inputs, self.targets, self.weights, self.penalty)
-        return max(len(part) for part in parts if part is not None)
+        n_pinned = 1 if self.pin is None else len(self.pin.targets)
+        return max(n_pinned, *(len(part) for part in parts if part is not None))
+
+    @property
+    def differs_only_in_targets(self) -> bool:
+        same_weights = self.weights is None or len(self.weights) == 1
+        return len(self.inputs) == 1 and same_weights and self.pin is None
+
+    def sum_of_squares(self, theta: Array) -> Array:
+        """The weighted residual sum of squares of each problem, without its pin."""
+        return np.sum(self.residuals(theta) ** 2, axis=(1, 2))
 
     def cost(self, theta: Array, rss: Array) -> Array:
         return rss + dot(self.penalty * theta, theta)
@@ -92,10 +127,8 @@ class Problem:
         """Weighted residuals, shape ``(batch, n_outputs, n)``."""
         residuals = np.empty((len(theta), *self.targets.shape[1:]))
         for part in self._parts(len(theta)):
-            problem = self.select(part)
-            for rows, evaluation in problem._sweep(theta[part]):
-                errors = problem.targets[..., rows] - evaluation.values()
-                residuals[part, :, rows] = problem._weigh(errors, rows)
+            for rows, block in self.select(part)._data_blocks(theta[part]):
+                residuals[part, :, rows] = block.weighted(block.targets - block.evaluation.values())
         return residuals
 
     def linearise(
@@ -116,7 +149,7 @@ class Problem:
             theta,
             np.empty(n_problems),
             np.empty_like(theta, order=order),
-            np.empty((n_problems, n_params, min(n_params, self.n_cells)), self.targets.dtype, order)
+            np.empty((n_problems, n_params, self._system_width), self.targets.dtype, order)
             if system is None
             else system,
         )
@@ -135,33 +168,29 @@ class Problem:
 
     def weighted_jacobians(self, theta: Array) -> Iterator[tuple[slice, Array]]:
         """Blocks of rows, each with its ``(batch, p, n_outputs, rows)`` Jacobian."""
-        for rows, evaluation in self._sweep(theta):
-            yield rows, self._weighted_jacobian(evaluation, rows)
+        for rows, block in self._data_blocks(theta):
+            yield rows, block.jacobian()
+
+    @property
+    def _system_width(self) -> int:
+        n_pinned = 0 if self.pin is None else self.pin.targets.shape[1]
+        return min(self.model.n_params, self.n_cells + n_pinned)
 
     def _parts(self, n_problems: int) -> list[slice]:
         return blocks(n_problems, BLOCK // (self.model.n_params * self.n_cells))
 
-    def _row_blocks(self) -> list[slice]:
+    def _data_blocks(self, theta: Array) -> Iterator[tuple[slice, _Block]]:
         n_params, (n_outputs, n_rows) = self.model.n_params, self.targets.shape[1:]
-        size = max(BLOCK // n_params, 2 * n_params) // n_outputs
-        return blocks(n_rows, size)
+        for rows in blocks(n_rows, max(BLOCK // n_params, 2 * n_params) // n_outputs):
+            evaluation = self.model.evaluate(theta, self.inputs[..., rows])
+            weights = None if self.weights is None else self.weights[..., rows]
+            yield rows, _Block(evaluation, self.targets[..., rows], weights)
 
-    def _sweep(self, theta: Array) -> Iterator[tuple[slice, Evaluation]]:
-        for rows in self._row_blocks():
-            yield rows, self.model.evaluate(theta, self.inputs[..., rows])
-
-    def _weigh(self, cells: Array, rows: slice) -> Array:
-        return cells if self.weights is None else cells * self.weights[..., rows]
-
-    def _errors(self, evaluation: Evaluation, rows: slice, order: Order) -> Array:
-        cells = np.subtract(self.targets[..., rows], evaluation.values(), order=order)
-        return self._weigh(cells, rows).reshape(len(cells), -1)
-
-    def _weighted_jacobian(self, evaluation: Evaluation, rows: slice) -> Array:
-        jacobian = evaluation.jacobian()
-        if self.weights is not None:
-            jacobian *= self.weights[:, None, :, rows]
-        return jacobian
+    def _blocks(self, theta: Array) -> Iterator[_Block]:
+        for _, block in self._data_blocks(theta):
+            yield block
+        if self.pin is not None:
+            yield _Block(self.pin.quantity.evaluate(theta), self.pin.targets, self.pin.weights)
 
     def _linearise_part(
         self, theta: Array, ceiling: Array | None, system: Array | None
@@ -169,42 +198,40 @@ class Problem:
         n_problems, n_params = max(len(theta), len(self.targets)), theta.shape[1]
         order = order_for(n_problems, n_params)
         # Evaluations are kept between passes unless that would take much memory.
-        small = n_params * self.n_cells <= 16 * BLOCK
-        kept = list(self._sweep(theta)) if small else None
+        kept = list(self._blocks(theta)) if n_params * self.n_cells <= 16 * BLOCK else None
         if ceiling is not None and system is None and self.model.n_linear:
-            self._solve_linear(theta, kept or self._sweep(theta), order)
+            self._solve_linear(theta, kept or self._blocks(theta), order)
 
         errors, rss = [], np.zeros(n_problems)
-        for rows, evaluation in kept or self._sweep(theta):
-            errors.append(self._errors(evaluation, rows, order))
+        for block in kept or self._blocks(theta):
+            errors.append(block.errors(order))
             rss += dot(errors[-1], errors[-1])
         if ceiling is not None and not (self.cost(theta, rss) < ceiling).any():
-            shape = (n_problems, n_params, min(n_params, self.n_cells))
+            shape = (n_problems, n_params, self._system_width)
             return Linearisation(
                 theta, rss, np.zeros_like(theta), np.zeros(shape, self.targets.dtype)
             )
 
         gradients, systems = [], [] if system is None else [system]
-        for (rows, evaluation), error in zip(kept or self._sweep(theta), errors):
-            jacobian = self._weighted_jacobian(evaluation, rows)
-            jacobian = jacobian.reshape(len(theta), n_params, -1)
+        for block, error in zip(kept or self._blocks(theta), errors):
+            jacobian = block.jacobian().reshape(len(theta), n_params, -1)
             gradients.append(apply(jacobian, error, order))
-            if system is None:
-                part = jacobian if self.n_cells < n_params else gram(jacobian, order)
-                systems = [systems[0] + part if systems else part]
+            if system is None and self._system_width < n_params:
+                systems = [np.concatenate([*systems, jacobian], axis=2) if systems else jacobian]
+            elif system is None:
+                systems = [sum(systems, gram(jacobian, order))]
         return Linearisation(theta, rss, sum(gradients[1:], gradients[0]), systems[0])
 
-    def _solve_linear(
-        self, theta: Array, sweep: Iterable[tuple[slice, Evaluation]], order: Order
-    ) -> None:
+    def _solve_linear(self, theta: Array, sweep: Iterable[_Block], order: Order) -> None:
         """Variable projection: it straightens the valleys that units make together."""
         linear = slice(-self.model.n_linear, None)
-        products, moments = [], []
-        for rows, evaluation in sweep:
-            basis = self._weigh(evaluation.basis(), rows)
-            products.append(gram(basis, order))
-            moments.append(apply(basis, self._errors(evaluation, rows, order), order))
-        factor = factorise(sum(products[1:], products[0]), self.penalty[:, linear])
+        products: list[Array] = []
+        moments = []
+        for block in sweep:
+            basis = block.weighted(block.evaluation.basis())
+            products = [sum(products, gram(basis, order))]
+            moments.append(apply(basis, block.errors(order), order))
+        factor = factorise(products[0], self.penalty[:, linear])
         # As a correction, it cannot make things worse when the basis is near collinear.
         slope = sum(moments[1:], moments[0]) - self.penalty[:, linear] * theta[:, linear]
         theta[:, linear] += factor.solve(slope)

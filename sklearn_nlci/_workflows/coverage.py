@@ -13,7 +13,7 @@ from .._estimators.reporting import collecting, warn
 from .._estimators.validation import RandomState
 from .._inference import bootstrap
 from .._solver.batch import Array, blocks
-from .._solver.parallel import Workers
+from .._solver.workers import Workers
 from .options import RESAMPLING_OPTIONS, route_options
 from .population import Population
 from .refitting import fit_clone

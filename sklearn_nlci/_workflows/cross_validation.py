@@ -80,9 +80,6 @@ def cross_val_interval(
         for name, values in {"sample_weight": sample_weight, "sigma": sigma}.items()
         if values is not None
     }
-    if "sample_weight" in per_row:
-        # Rescaling precisions is harmless, and no fold can then mistake them for counts.
-        per_row["sample_weight"] /= np.pi
     levels = noise_levels(len(positions), **per_row)
     fits = Parallel(n_jobs)(
         delayed(fit_clone)(

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
-from .._inference.query import response_query
 from .._solver.batch import Array
 from .wrappers import Unwrapped, unwrap
 
@@ -35,15 +34,12 @@ class Population:
         if fitted is None:
             deviation = _noise_at(X, noise_std, mean.shape).T
             return cls(mean, (deviation if sigma is None else deviation * sigma).T, None)
-        fit = fitted.core._inference_fit()
-        if sigma is None and np.ptp(fit.sample.sigma):
+        if sigma is None and np.ptp(fitted.analysis.training_sigma[1]):
             raise ValueError(
-                "The estimator was fitted with sigma or fractional weights. Pass the design's "
+                "The estimator was fitted with sigma or sample_weight. Pass the design's "
                 "sigma (for weights, weights ** -0.5), so that the simulated fits have it too."
             )
-        levels = fit.sample.typical_sigma if sigma is None else sigma
-        query = response_query(fit, fitted.checked_rows(X), levels)
-        deviation = (query.noise.T * fit.scaling.y_scale).reshape(mean.shape)
+        deviation = fitted.analysis.noise(fitted.checked_rows(X), sigma).reshape(mean.shape)
         inner = fitted.inner_values(mean.reshape(len(mean), -1))
         return cls(inner.reshape(mean.shape), deviation, fitted)
 

@@ -1,7 +1,7 @@
 """Bootstrap estimates of prediction error."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -98,21 +98,16 @@ def bootstrap_error(
         X, "the bootstrap's errors would be too low (cross_val_score's are not)"
     )
     responses = check.check_responses(np.asarray(y))
-    # Strata make the units the user's own rows, so that tied rows leave the bag one by one.
     strata = np.zeros(len(responses)) if strata is None else strata
-    replicates = fitted.core._resample(n_resamples, "pairs", seed, strata, cold=True)
+    replicates = fitted.analysis.resample(n_resamples, "pairs", seed, strata, cold=True)
     reported(np.zeros(0), replicates)
-    fit, rows = replicates.fit, fitted.checked_rows(X)
+    rows = fitted.checked_rows(X)
 
     own_losses, unseen_loss, unseen = [], np.zeros(len(rows)), np.zeros(len(rows))
-    for chunk in replicates.chunks:
-        theta = replicates.theta[chunk.part]
-        drawn = replicates.resampler.unit_counts(len(theta), np.random.default_rng(chunk.seed))
-        values = replace(fit.members, theta=theta).values(fit.scaling.inputs(rows))
-        values = fit.scaling.responses(values.swapaxes(1, 2))
+    for values, drawn in replicates.predictions_with_counts(rows):
         values = fitted.outer_values(values.reshape(-1, responses.shape[1])).reshape(values.shape)
         losses = np.mean(loss(responses, values), axis=2)
-        own_losses.append(np.mean(drawn * losses, axis=1))
+        own_losses.append(np.average(losses, axis=1, weights=drawn))
         unseen_loss += np.sum(losses, axis=0, where=drawn == 0)
         unseen += np.sum(drawn == 0, axis=0)
 

@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._estimators import validation as check
-from .options import for_new_observations
+from .._saving.saved import PubliclyNamed
+from .options import for_new_observations, noise_levels
 from .wrappers import predict_interval, unwrap
 
 METRICS = ("coverage", "width", "interval_score")
@@ -48,7 +49,7 @@ def make_interval_scorer(metric: str, **options: Any) -> "IntervalScorer":
     return IntervalScorer(metric, for_new_observations(options))
 
 
-class IntervalScorer:
+class IntervalScorer(PubliclyNamed):
     """What `make_interval_scorer` returns."""
 
     def __init__(self, metric: str, options: dict[str, Any]) -> None:
@@ -68,10 +69,11 @@ class IntervalScorer:
         sigma: ArrayLike | None = None,
     ) -> float:
         y = check.check_responses(np.asarray(y))
-        if sample_weight is not None and unwrap(estimator).core._has_sigma:
-            # Read the weights as the fit did: fractional ones are precisions.
-            sample_weight, levels, has_sigma = check.counts_and_sigma(sample_weight, sigma, len(y))
-            sigma = levels if has_sigma else None
+        if sample_weight is not None and unwrap(estimator).analysis.stated_by:
+            sigma, sample_weight = (
+                noise_levels(len(y), sample_weight, sigma),
+                np.sign(sample_weight),
+            )
         options = self.options if sigma is None else {**self.options, "sigma": sigma}
         limits = predict_interval(estimator, X, **options)
         lower, upper = np.moveaxis(limits.reshape(*y.shape, 2), -1, 0)

@@ -11,7 +11,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from .._estimators.base import IntervalRegressor
+from .._estimators.analysis import Analysis
+from .._estimators.base import IntervalRegressor, analysis_of
 from .._solver.batch import Array
 from .supervision import is_supervised
 from .target_transforms import inverse_limits, inverse_values
@@ -66,6 +67,10 @@ class Unwrapped:
     row_transformers: list[Any]
     target_transformers: list[Any]
 
+    @property
+    def analysis(self) -> Analysis:
+        return analysis_of(self.core)
+
     def inner_rows(self, X: Any) -> Any:
         for transformer in self.row_transformers:
             X = transformer.transform(deepcopy(X))
@@ -94,7 +99,7 @@ class Unwrapped:
         return self.outer_values(values.reshape(len(values), -1))
 
     def checked_rows(self, X: Any) -> Array:
-        return self.core._check_rows(self.inner_rows(X))
+        return self.analysis.rows(self.inner_rows(X))
 
     def inner_values(self, values: Array) -> Array:
         for transformer in self.target_transformers:

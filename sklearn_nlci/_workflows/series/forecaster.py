@@ -8,11 +8,12 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from ..._estimators import saving
 from ..._estimators import validation as check
 from ..._estimators.reporting import reported
 from ..._estimators.validation import RandomState
 from ..._inference.paths import step_from_fit, step_from_replicates
+from ..._inference.replicates import Stream
+from ..._saving.saved import Saved
 from ..._solver.batch import Array
 from ..wrappers import Unwrapped, unwrap
 from .times import index_step
@@ -21,7 +22,7 @@ from .windows import check_values, make_windows
 N_PATHS = 4000
 
 
-class Forecaster(saving.Saved, MetaEstimatorMixin, BaseEstimator):
+class Forecaster(Saved, MetaEstimatorMixin, BaseEstimator):
     """Forecast a series from its own last values, with intervals.
 
     Parameters
@@ -49,6 +50,8 @@ class Forecaster(saving.Saved, MetaEstimatorMixin, BaseEstimator):
     >>> forecaster.predict_interval(5, confidence_level=0.9).shape
     (5, 2)
     """
+
+    _public_module = "sklearn_nlci.timeseries"
 
     def __init__(self, estimator: Any, n_lags: int) -> None:
         self.estimator = estimator
@@ -103,7 +106,7 @@ class Forecaster(saving.Saved, MetaEstimatorMixin, BaseEstimator):
             A Series if the forecaster was fitted to one with an index of times.
         """
         fitted = self._unwrapped(steps)
-        fit = fitted.core._inference_fit()
+        fit = fitted.analysis.fit_with_noise()
         rng, means = np.random.default_rng(fit.recipe.seed), []
 
         def advance(rows: Array) -> Array:
@@ -150,8 +153,8 @@ class Forecaster(saving.Saved, MetaEstimatorMixin, BaseEstimator):
         fitted = self._unwrapped(steps)
         tail = (1 - check.check_level(confidence_level)) / 2
         n_resamples = check.check_resamples(n_resamples, tail)
-        replicates = fitted.core._resample(n_resamples, resampling, random_state)
-        rng = replicates.rng(2)
+        replicates = fitted.analysis.resample(n_resamples, resampling, random_state)
+        rng = replicates.rng(Stream.PATHS)
         paths = self._paths(
             fitted,
             lambda rows: step_from_replicates(replicates, rows, rng),

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from ..._estimators import validation as check
 from ..._estimators.reporting import reported
 from ..._estimators.validation import RandomState
-from ..._inference.resampling import residual_pool
-from ..._inference.stability import rolling_forecasts, score_test
+from ..._inference.rolling import rolling_forecasts, stable_series
+from ..._inference.stability import score_test
 from ..._solver.batch import Array
-from ..._solver.parallel import numerical_work
+from ..._solver.threads import numerical_work
 from ..refitting import fit_clone
 from ..table import Tabular
 from ..wrappers import Unwrapped, unwrap
@@ -138,7 +138,7 @@ def stability_test(
     tail = (1 - check.check_level(0.95 if confidence_level is None else confidence_level)) / 2
     n_draws, seed = (check.check_resamples(n_resamples, tail), check.draw_seed(random_state))
     fitted = unwrap(fit_clone(estimator, X, responses, seed))
-    fit, rng = fitted.core._inference_fit(), np.random.default_rng(seed)
+    fit, rng = fitted.analysis.fit_with_noise(), np.random.default_rng(seed)
     with numerical_work():
         positions, path, null = score_test(fit, window, n_draws, rng)
     result = StabilityResult(
@@ -166,18 +166,14 @@ def _rolling_errors(
     fitted: Unwrapped, window: int, n_resamples: int, rng: np.random.Generator
 ) -> Array:
     """Errors of the rolling refits: for the real series, then for stable ones like it."""
-    fit = fitted.core._fit
-    rows = fit.sample.source_row
-    if not fit.decayed and window <= fit.model.n_params:
+    fit = fitted.analysis.fit
+    if not fit.uncertainty.why_unidentified and window <= fit.model.n_params:
         raise ValueError(
             f"window={window} is too short to refit {fit.model.n_params} parameters. Use a "
             "longer one, or a network with weight decay."
         )
-    observed = fit.problem.targets[0, 0, rows]
-    noise = rng.choice(residual_pool(fit)[0, rows], (n_resamples, len(rows)))
-    stable = observed - fit.residuals[0, rows] + noise / np.sqrt(fit.precision[0, rows])
-    targets = np.vstack([observed, stable])
-    forecasts, failed = rolling_forecasts(fit, window, targets, fitted.core._workers)
+    targets = stable_series(fit, n_resamples, rng)
+    forecasts, failed = rolling_forecasts(fit, window, targets, fitted.analysis.workers)
     reported(forecasts, failed)
     actual, predicted = (
         fitted.outer_values(fit.scaling.responses(values.reshape(-1, 1)))

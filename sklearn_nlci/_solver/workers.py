@@ -1,36 +1,18 @@
 """Run independent pieces of work through joblib."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-import numpy as np
 from joblib import Parallel, delayed
-from threadpoolctl import ThreadpoolController
+
+from .threads import numerical_work
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-
-@cache
-def _prepare_process() -> ThreadpoolController:
-    # glibc hands freed blocks back to the kernel unless it has seen a larger one freed,
-    # and faulting the work arrays in again at every step costs a third of the time.
-    np.empty(4_000_000)
-    return ThreadpoolController()
-
-
-@contextmanager
-def numerical_work() -> Iterator[None]:
-    """One BLAS thread, and no floating-point warnings.
-
-    Threads slow matrices this small, and would let ``n_jobs`` change the rounding. Trial
-    steps overflow as a matter of course, and results are checked where they are returned.
-    """
-    with _prepare_process().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
-        yield
+# Multiply-adds that take as long as starting workers does.
+START_UP_WORK = 1e9
 
 
 @dataclass(frozen=True)
@@ -42,7 +24,7 @@ class Workers:
 
     def for_work(self, work: float) -> "Workers":
         """No workers of our own for a job that is quicker than starting them."""
-        return self if work > 1e9 else Workers(None, self.verbose)
+        return self if work > START_UP_WORK or self.n_jobs is None else replace(self, n_jobs=1)
 
     def map(
         self, function: Callable[[Task], Result], tasks: Sequence[Task], label: str

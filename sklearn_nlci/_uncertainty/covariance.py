@@ -6,20 +6,24 @@ import numpy as np
 from scipy.linalg import lapack, qr
 
 from .._solver.batch import BATCH_WORK, Array, blocks, diagonal
-from .._solver.parallel import Workers
 from .._solver.problem import Problem
+from .._solver.workers import Workers
 
 
 @dataclass(frozen=True)
 class Covariance:
     root: Array  # (members, p, rank), with root @ root.T = inv(A)
-    blind: Array  # (p, p - rank): what a gradient must be orthogonal to
+    null_space: Array  # (p, p - rank): what a gradient must be orthogonal to
     column_scale: Array  # (members, p): the root of A's diagonal
+
+    @property
+    def rank(self) -> int:
+        return self.root.shape[2]
 
     @property
     def least_eigenvalue(self) -> float:
         """A lower bound on that of any member's ``A``, scaled to a unit diagonal."""
-        if self.blind.size:
+        if self.null_space.size:
             return 0.0
         scaled = self.root * self.column_scale[:, :, None]
         return float(1 / np.sum(scaled**2, axis=(1, 2)).max())
@@ -38,7 +42,7 @@ def assess_members(problem: Problem, theta: Array, workers: Workers) -> tuple[Co
     covariances, totals = zip(*workers.map(_assess, tasks, "leverages"))
     covariance = Covariance(
         np.concatenate([part.root for part in covariances]),
-        covariances[0].blind,
+        covariances[0].null_space,
         np.concatenate([part.column_scale for part in covariances]),
     )
     return covariance, np.sum(totals, axis=0) / len(theta)

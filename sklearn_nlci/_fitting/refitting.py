@@ -5,13 +5,15 @@ from functools import partial
 
 import numpy as np
 
-from .._fitting.record import Fit
 from .._solver.batch import Array, dot
 from .._solver.marquardt import COLD_DAMPING, WARM_DAMPING, solve
-from .._solver.problem import Problem
+from .._solver.problem import Problem, single_precision_suffices
+from .record import Fit
 
 # Without decay, a refit that needs more steps has left the well-conditioned region.
 SINGLE_PRECISION_STEPS = 8
+# Decay bounds the condition, and makes every refit slow.
+SINGLE_PRECISION_STEPS_UNDER_DECAY = 80
 # A refit is tried from elsewhere if that looks within this many s^2 of doing better.
 RIVAL_MARGIN = 0.25
 # A valley is straight if its ends are within this many s of the linearisation.
@@ -24,9 +26,12 @@ def refit_all(fit: Fit, problem: Problem, start: Array) -> tuple[Array, Array, A
     tol = fit.recipe.tolerance(fit.sample)
     # A sample with few distinct rows can be fitted exactly, and its cost sets no scale.
     negligible = 0.1 * tol * fit.variance.min() * fit.dof
-    run = partial(solve, tol=tol, max_iter=max_iter, negligible=negligible, thrifty=True)
-    if fit.coarse:
-        steps = min(SINGLE_PRECISION_STEPS * (10 if fit.decayed else 1), max_iter)
+    run = partial(solve, tol=tol, max_iter=max_iter, negligible=negligible, reuse_gram=True)
+    if _bears_single_precision(fit):
+        budget = (
+            SINGLE_PRECISION_STEPS_UNDER_DECAY if problem.penalty.any() else SINGLE_PRECISION_STEPS
+        )
+        steps = min(budget, max_iter)
         theta, cost, converged, *_ = run(problem.in_single_precision(), start, max_iter=steps)
     else:
         theta, cost, converged, *_ = run(problem, start)
@@ -37,7 +42,12 @@ def refit_all(fit: Fit, problem: Problem, start: Array) -> tuple[Array, Array, A
     return theta, cost, converged
 
 
-@np.errstate(all="ignore")
+def _bears_single_precision(fit: Fit) -> bool:
+    noise = np.sqrt(fit.variance.min() / fit.precision.max())
+    least_eigenvalue = fit.covariance.least_eigenvalue
+    return fit.model.standardised and single_precision_suffices(least_eigenvalue, noise)
+
+
 def seek_better_minima(
     fit: Fit, problem: Problem, theta: Array, cost: Array, converged: Array
 ) -> None:
@@ -48,8 +58,10 @@ def seek_better_minima(
     sample's cost at that end, and the few promising ones are refitted from it.
     """
     scale = fit.covariance.column_scale[0]
-    if len(theta) < 100 or fit.covariance.blind.size or len(scale) == 1:
+    if len(theta) < 100 or fit.covariance.null_space.size or len(scale) == 1:
         return
+    if problem.penalty.any() or not problem.differs_only_in_targets:
+        return  # decay leaves no flat valley, and the probes need one design for all
     valley = fit.covariance.root[0, :, -1] * scale**2
     along = np.argsort(theta @ valley)
     ends = theta[along[[len(theta) // 100, -1 - len(theta) // 100]]]

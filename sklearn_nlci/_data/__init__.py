@@ -1,0 +1,1 @@
+"""The training rows, and the units in which a model sees them."""

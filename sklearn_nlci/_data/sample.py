@@ -1,0 +1,77 @@
+"""The training rows, their noise levels, and their places in the user's arrays."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .._solver.batch import Array
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows in sorted order, so that no result depends on the order in which they came."""
+
+    X: Array  # (n, n_features)
+    Y: Array  # (n, n_outputs)
+    sigma: Array  # (n,) relative noise levels, in the user's units
+    source_row: Array  # for each row that the user gave, its place here, or -1
+    stated_by: tuple[str, ...]  # which of "sample_weight" and "sigma" the user gave
+    flat: bool  # whether y came without an axis for the outputs
+
+    @classmethod
+    def from_rows(cls, X: Array, y: Array, sigma: Array, stated_by: tuple[str, ...]) -> "Sample":
+        """Rows of infinite ``sigma`` are left out."""
+        Y, used = y.reshape(len(y), -1), np.flatnonzero(np.isfinite(sigma))
+        order = used[np.lexsort([key[used] for key in (sigma, *Y.T, *X.T[::-1])])]
+        source_row = np.full(len(X), -1)
+        source_row[order] = np.arange(len(order))
+        return cls(X[order], Y[order], sigma[order], source_row, stated_by, y.ndim == 1)
+
+    def subset(self, rows: Array) -> "Sample":
+        """The rows that a mask picks, as if they alone had been given."""
+        places = np.arange(np.count_nonzero(rows))
+        X, Y, sigma = self.X[rows], self.Y[rows], self.sigma[rows]
+        return replace(self, X=X, Y=Y, sigma=sigma, source_row=places)
+
+    def with_copies_as_weights(self) -> "Sample":
+        """Exact copies of a row, merged into one row of their total weight.
+
+        A copy says nothing new about the noise. But where other rows share their inputs and
+        differ in y, rows that agree are replicates that happen to tie, and they stay apart.
+        """
+        same_x = (self.X[1:] == self.X[:-1]).all(axis=1)
+        copies = same_x & (self.Y[1:] == self.Y[:-1]).all(axis=1)
+        if not copies.any() or (same_x & ~copies).any():
+            return self
+        first = np.r_[True, ~copies]
+        place, sigma = np.cumsum(first) - 1, self.sigma[first]
+        weights = np.bincount(place, (sigma[place] / self.sigma) ** 2)
+        source_row = np.where(self.source_row < 0, -1, place[self.source_row])
+        return replace(self.subset(first), sigma=sigma * weights**-0.5, source_row=source_row)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.X)
+
+    @property
+    def source_index(self) -> Array:
+        """For each row here, where it first stood in the user's arrays."""
+        places, first = np.unique(self.source_row, return_index=True)
+        return first[places >= 0]
+
+    @cached_property
+    def sigma_unit(self) -> float:
+        """The noise level at which a row has the mean precision."""
+        smallest = self.sigma.min()
+        return float(smallest / np.sqrt(np.mean((smallest / self.sigma) ** 2)))
+
+    @cached_property
+    def typical_sigma(self) -> float:
+        """The root mean square noise level, which new rows have unless told otherwise."""
+        largest = self.sigma.max()
+        return float(largest * np.sqrt(np.mean((self.sigma / largest) ** 2)))
+
+    @property
+    def precision(self) -> Array:
+        return (self.sigma_unit / self.sigma) ** 2

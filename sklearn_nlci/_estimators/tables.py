@@ -1,0 +1,56 @@
+"""Turn the user's X into dense rows of floats, refusing what has no such meaning."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import get_tags
+from sklearn.utils.validation import validate_data
+
+from .._solver.batch import Array
+
+# How NumPy, pandas and polars begin the names of their types for times.
+TEMPORAL = ("date", "time", "duration", "period")
+# No model here can use more inputs, and a wider sparse table could fill the memory.
+MAX_SPARSE_FEATURES = 5_000
+
+
+def checked_rows(estimator: BaseEstimator, X: Any) -> Array:
+    return validate_data(estimator, _dense_numbers(X), dtype=np.float64, reset=False)
+
+
+def checked_training_data(estimator: BaseEstimator, X: Any, y: Any) -> tuple[Array, Array]:
+    """It records the features on the estimator."""
+    _refuse_times("y", y)
+    multi_output = get_tags(estimator).target_tags.multi_output
+    return validate_data(
+        estimator, _dense_numbers(X), y, dtype=np.float64, y_numeric=True, multi_output=multi_output
+    )
+
+
+def _dense_numbers(X: Any) -> Any:
+    if not issparse(X):
+        _refuse_times("X", X)
+        return X
+    if X.shape[-1] > MAX_SPARSE_FEATURES:
+        raise ValueError(
+            f"This sparse X has {X.shape[-1]:,} features, and the limit is "
+            f"{MAX_SPARSE_FEATURES:,}. Use fewer (for example, after TruncatedSVD)."
+        )
+    return X.toarray()
+
+
+def _refuse_times(name: str, table: Any) -> None:
+    """As numbers, times depend on their unit, and a missing one is a huge negative."""
+    if hasattr(table, "columns") and hasattr(table, "dtypes"):
+        types = table.dtypes
+    else:
+        types = [table.dtype if hasattr(table, "dtype") else np.asarray(table).dtype]
+    for dtype in set(types):
+        if getattr(dtype, "kind", "M") in "MmO" and str(dtype).lower().startswith(TEMPORAL):
+            raise ValueError(
+                f"{name} holds dates or times ({dtype}), which have no fixed meaning as numbers. "
+                "Convert them first, with one origin and unit for all rows: for example, "
+                "(dates - pd.Timestamp('2020-01-01')) / pd.Timedelta(days=1)."
+            )

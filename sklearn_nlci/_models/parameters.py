@@ -1,0 +1,24 @@
+"""The parameters as the user knows them, and their map to the solver's vector."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._solver.batch import Array
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """The user's parameters are ``origin + axes @ theta``, or theta itself without axes."""
+
+    names: tuple[str, ...]
+    origin: Array | None = None
+    axes: Array | None = None
+
+    @property
+    def matrix(self) -> Array:
+        """The derivatives of the user's parameters by theta."""
+        return np.eye(len(self.names)) if self.axes is None else self.axes
+
+    def user_values(self, theta: Array) -> Array:
+        return theta if self.axes is None else self.origin + theta @ self.axes.T

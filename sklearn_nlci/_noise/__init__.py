@@ -1,0 +1,1 @@
+"""The level and the shape of the error of an observation."""

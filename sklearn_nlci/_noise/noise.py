@@ -1,0 +1,35 @@
+"""The distribution of an observation around the mean response."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._solver.batch import Array
+from .law import Law, Rows, Stated
+from .shapes import Shape
+
+
+@dataclass(frozen=True)
+class Noise:
+    levels: Array  # (n_outputs,) the factor that each law leaves open
+    laws: tuple[Law, ...]  # one for each output
+    shape: Shape
+
+    @property
+    def varies(self) -> bool:
+        """Whether anything but the stated levels was learned."""
+        return not all(isinstance(law, Stated) for law in self.laws)
+
+    def deviation(self, inputs: Array, mean: Array, sigma: Array | float) -> Array:
+        """At ``(1, n_features, n)`` inputs with ``(n_outputs, n)`` predictions.
+
+        ``sigma`` is each row's stated level, over the sample's unit.
+        """
+        stated = np.broadcast_to(sigma, mean.shape[1:])
+        scales = [law.scale(Rows(inputs[0], own, stated)) for law, own in zip(self.laws, mean)]
+        return self.levels[:, None] * scales
+
+    def draw(self, n_draws: int, rng: np.random.Generator) -> Array:
+        """``(n_outputs, n_draws)`` errors in deviations: even quantiles, shuffled."""
+        levels = np.tile((np.arange(n_draws) + 0.5) / n_draws, (len(self.levels), 1))
+        return self.shape.quantiles(rng.permuted(levels, axis=1))

@@ -1,0 +1,105 @@
+"""The shape of the errors' distribution, for prediction intervals.
+
+Quantiles of the standardised residuals are noisy in the tails, so `fit_tails` shrinks them
+towards Student's t, and the more so the more normal the residuals look.
+
+References
+----------
+Jarque, C. M. and Bera, A. K. (1987). International Statistical Review, 55, 163-172.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr, ndtri, stdtrit
+
+from .._solver.batch import Array
+
+N_KNOTS = 101
+# The sample sizes at which the residuals' quantiles get half the weight: against a t of
+# their own central width, and against Student's when nothing speaks against normality.
+HALF_TRUST_IN_SHAPE, HALF_TRUST_IF_NORMAL = 30, 300
+JARQUE_BERA_5_PERCENT = 6.0
+
+
+class Shape(ABC):
+    """The distribution of each output's errors, over their estimated deviation."""
+
+    @abstractmethod
+    def from_scores(self, scores: Array) -> Array:
+        """The errors at the levels of ``(n_outputs, ...)`` t scores."""
+
+    @abstractmethod
+    def quantiles(self, levels: Array) -> Array:
+        """The errors to simulate at ``(n_outputs, n)`` levels."""
+
+    @abstractmethod
+    def doubt(self, variance_ratio: Array) -> Array:
+        """The part of a bootstrap's spread in s^2 that `quantiles` does not hold already."""
+
+
+@dataclass(frozen=True)
+class Textbook(Shape):
+    """Normal errors in formulas, and the residuals themselves in simulations."""
+
+    residuals: Array  # (n_outputs, n), standardised
+
+    def from_scores(self, scores: Array) -> Array:
+        return scores
+
+    def quantiles(self, levels: Array) -> Array:
+        n_rows = self.residuals.shape[1]
+        ranks = np.searchsorted(np.arange(1, n_rows + 1) / n_rows, levels)
+        return np.take_along_axis(np.sort(self.residuals), ranks, axis=1)
+
+    def doubt(self, variance_ratio: Array) -> Array:
+        return variance_ratio
+
+
+@dataclass(frozen=True)
+class Tails(Shape):
+    """An increasing map from t scores to errors. Past the knots its slope is one."""
+
+    scores: Array  # (N_KNOTS,)
+    errors: Array  # (n_outputs, N_KNOTS)
+    dof: float
+
+    def from_scores(self, scores: Array) -> Array:
+        return np.array(
+            [
+                row + np.interp(row, self.scores, errors - self.scores)
+                for row, errors in zip(scores, self.errors)
+            ]
+        )
+
+    def quantiles(self, levels: Array) -> Array:
+        return self.from_scores(stdtrit(self.dof, levels))
+
+    def doubt(self, variance_ratio: Array) -> Array:
+        return np.ones_like(variance_ratio)
+
+
+def fit_tails(errors: Array, dof: float) -> Tails:
+    """Fit to ``(n_outputs, n)`` errors whose variance is near one."""
+    levels = ndtr(np.linspace(-1, 1, N_KNOTS) * ndtri(1 - 1 / (errors.shape[1] + 1)))
+    scores = stdtrit(dof, levels)
+    return Tails(scores, np.array([_quantiles(row, levels, scores) for row in errors]), dof)
+
+
+def _quantiles(errors: Array, levels: Array, scores: Array) -> Array:
+    n, ordered = len(errors), np.sort(errors)
+    ranks = np.arange(1, n + 1) / (n + 1)
+    # A t of the width of the central 80%, which an outlier cannot inflate.
+    low, high = np.interp([0.1, 0.9], ranks, ordered)
+    central = (low + high) / 2 + scores * (high - low) / (2 * ndtri(0.9))
+    empirical = np.interp(levels, ranks, ordered)
+    flexible = central + n / (n + HALF_TRUST_IN_SHAPE) * (empirical - central)
+
+    centred = errors - errors.mean()
+    second, third, fourth = (np.mean(centred**k) for k in (2, 3, 4))
+    if second < 1e-12:
+        return scores
+    jarque_bera = n / 6 * (third**2 / second**3 + (fourth / second**2 - 3) ** 2 / 4)
+    excess = 1 - JARQUE_BERA_5_PERCENT / max(jarque_bera, JARQUE_BERA_5_PERCENT)
+    return scores + max(n / (n + HALF_TRUST_IF_NORMAL), excess) * (flexible - scores)

@@ -1,0 +1,1 @@
+"""The saved form of estimators: a schema, and migrations from older formats."""

@@ -1,0 +1,86 @@
+"""Bring a state saved by version 0.1.0 to format 2.
+
+Format 1 merged equal rows, and read whole-number weights as repeats. Those rows are repeated
+here, so that the fit means what it did.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .._models.curve import parameter_names
+from .._solver.batch import Array
+
+# Weights that would add more rows than this were never repeats, and stay weights.
+MAX_REPEATS = 10**7
+
+
+def migrate(state: dict[str, Any]) -> dict[str, Any]:
+    if "_fit" not in state:
+        return state
+    state = dict(state)
+    fit, has_sigma, flat = state["_fit"], state.pop("_has_sigma"), state.pop("_flat")
+    sample, members, noise = fit["sample"], fit["members"], fit["noise"]
+    rows, weights, places = _spelled_out(sample)
+    stated_by = ("sample_weight",) if has_sigma else ()
+    state["_fit"] = {
+        "rows": {
+            "X": sample["X"][rows],
+            "Y": sample["Y"][rows],
+            "sigma": sample["sigma"][rows],
+            "places": places,
+            "stated_by": stated_by,
+            "flat": flat,
+        },
+        "units": _fields(fit["scaling"]),
+        "model": _model(fit["recipe"], members),
+        "solution": {
+            "theta": members["theta"],
+            "decay": members["penalty"],
+            "rivals": members["rivals"],
+            "precision": fit["precision"][:, rows] * weights,
+            "n_iter": members["n_iter"],
+            "converged": members["converged"],
+        },
+        "noise": {
+            "levels": noise["levels"],
+            "laws": [
+                {"kind": "stated"} if curve is None else {"kind": "smooth", **_fields(curve)}
+                for curve in noise["curves"]
+            ],
+            "tails": noise["tails"] and _fields(noise["tails"]),
+        },
+        "uncertainty": {
+            "kind": "classical" if fit["edges"] is None else "posterior",
+            "variance": fit["variance"],
+            "dof": fit["dof"],
+            "drift": fit["edges"] and _fields(fit["edges"]),
+        },
+    }
+    return state
+
+
+def _fields(record: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in record.items() if name != "record"}
+
+
+def _model(recipe: dict[str, Any], members: dict[str, Any]) -> dict[str, Any]:
+    model = members["model"]
+    if model["record"] == "network":
+        return {"kind": "network", "sizes": model["sizes"], **_fields(recipe)}
+    names = parameter_names(model["func"], members["theta"].shape[1])
+    whitening = {"origin": model["origin"], "axes": model["axes"]}
+    return {"kind": "curve", "names": names, **whitening, **_fields(recipe)}
+
+
+def _spelled_out(sample: dict[str, Any]) -> tuple[Array, Array | float, Array]:
+    """The merged row that each new one copies, their weights, and the user's rows' places."""
+    counts, source = sample["counts"], sample["source_row"]
+    if counts.sum() > len(source) + MAX_REPEATS:
+        return np.arange(len(counts)), counts, source
+    given = np.repeat(source, np.maximum(sample["source_counts"], 1).astype(int))
+    used = np.flatnonzero(given >= 0)
+    order = used[np.argsort(given[used], kind="stable")]
+    places = np.full(len(given), -1)
+    places[order] = np.arange(len(order))
+    return given[order], 1.0, places

@@ -1,0 +1,72 @@
+"""The saved form of each kind of model, with the settings that its refits need."""
+
+from typing import Any, cast
+
+from .._data.sample import Sample
+from .._fitting.curve import CurveRecipe
+from .._fitting.network import NetworkRecipe
+from .._fitting.record import Fit, Recipe
+from .._models.network import Network
+from .._models.parameters import Parameters
+from .._solver.batch import Array
+from .._solver.model import Model
+
+SETTINGS = ("noise", "max_iter", "tol", "seed")
+
+
+def save_model(fit: Fit) -> dict[str, Any]:
+    recipe = fit.recipe
+    own = _save_curve(recipe, fit) if isinstance(recipe, CurveRecipe) else _save_network(fit)
+    return {**own, **{name: getattr(recipe, name) for name in SETTINGS}}
+
+
+def load_model(saved: dict[str, Any], sample: Sample, theta: Array) -> tuple[Recipe, Model]:
+    settings = {name: saved[name] for name in SETTINGS}
+    if saved["kind"] == "curve":
+        return _load_curve(saved, settings, sample, theta)
+    return _load_network(saved, settings)
+
+
+def _save_network(fit: Fit) -> dict[str, Any]:
+    recipe = cast(NetworkRecipe, fit.recipe)
+    return {
+        "kind": "network",
+        "sizes": cast(Network, fit.model).sizes,
+        "hidden": recipe.hidden,
+        "logistic": recipe.logistic,
+        "intercept": recipe.intercept,
+        "alpha": recipe.alpha,
+        "n_init": recipe.n_init,
+    }
+
+
+def _load_network(saved: dict[str, Any], settings: dict[str, Any]) -> tuple[Recipe, Model]:
+    recipe = NetworkRecipe(
+        hidden=saved["hidden"],
+        logistic=saved["logistic"],
+        intercept=saved["intercept"],
+        alpha=saved["alpha"],
+        n_init=saved["n_init"],
+        **settings,
+    )
+    return recipe, Network(saved["sizes"], recipe.logistic, recipe.intercept)
+
+
+def _save_curve(recipe: CurveRecipe, fit: Fit) -> dict[str, Any]:
+    return {
+        "kind": "curve",
+        "func": recipe.func,
+        "jac": recipe.jac,
+        "p0": recipe.p0,
+        "names": fit.parameters.names,
+        "origin": fit.parameters.origin,
+        "axes": fit.parameters.axes,
+    }
+
+
+def _load_curve(
+    saved: dict[str, Any], settings: dict[str, Any], sample: Sample, theta: Array
+) -> tuple[Recipe, Model]:
+    recipe = CurveRecipe(func=saved["func"], jac=saved["jac"], p0=saved["p0"], **settings)
+    parameters = Parameters(saved["names"], saved["origin"], saved["axes"])
+    return recipe, recipe.curve_at(parameters, theta, sample)

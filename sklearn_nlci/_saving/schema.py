@@ -1,0 +1,128 @@
+"""The saved form of a fit: the rows, the settings, and what was learned from them.
+
+It holds arrays and plain values, under names that are written out here and nowhere else, so
+the records can change freely. Whatever follows from these, such as covariances and leverages,
+is worked out again on loading. A change to this file's output needs a new format.
+"""
+
+from typing import Any
+
+from .._data.sample import Sample
+from .._data.scaling import Scaling
+from .._fitting.noise import textbook_shape
+from .._fitting.record import Fit
+from .._models.members import Members
+from .._noise.law import Law, Stated
+from .._noise.noise import Noise
+from .._noise.shapes import Tails
+from .._noise.smooth import SmoothLaw
+from .._solver.threads import numerical_work
+from .._solver.workers import SERIAL
+from .._uncertainty.base import Uncertainty
+from .._uncertainty.classical import Classical
+from .._uncertainty.edges import Edges
+from .._uncertainty.mean_fit import MeanFit, linearise_fit
+from .._uncertainty.posterior import Posterior
+from .models import load_model, save_model
+
+Plain = dict[str, Any]
+
+
+def save_fit(fit: Fit) -> Plain:
+    sample, scaling, members = fit.sample, fit.scaling, fit.members
+    return {
+        "rows": {
+            "X": sample.X,
+            "Y": sample.Y,
+            "sigma": sample.sigma,
+            "places": sample.source_row,
+            "stated_by": sample.stated_by,
+            "flat": sample.flat,
+        },
+        "units": {
+            "x_shift": scaling.x_shift,
+            "x_scale": scaling.x_scale,
+            "y_shift": scaling.y_shift,
+            "y_scale": scaling.y_scale,
+        },
+        "model": save_model(fit),
+        "solution": {
+            "theta": members.theta,
+            "decay": members.penalty,
+            "rivals": members.rivals,
+            "precision": fit.precision,
+            "n_iter": members.n_iter,
+            "converged": members.converged,
+        },
+        "noise": _save_noise(fit.noise),
+        "uncertainty": _save_uncertainty(fit.uncertainty),
+    }
+
+
+@numerical_work()
+def load_fit(saved: Plain) -> Fit:
+    rows, units, solution = saved["rows"], saved["units"], saved["solution"]
+    sample = Sample(
+        rows["X"], rows["Y"], rows["sigma"], rows["places"], rows["stated_by"], rows["flat"]
+    )
+    scaling = Scaling(units["x_shift"], units["x_scale"], units["y_shift"], units["y_scale"])
+    recipe, model = load_model(saved["model"], sample, solution["theta"])
+    members = Members(
+        model,
+        solution["theta"],
+        solution["decay"],
+        solution["n_iter"],
+        solution["converged"],
+        solution["rivals"],
+    )
+    mean = linearise_fit(sample, scaling, members, solution["precision"], SERIAL)
+    uncertainty = _load_uncertainty(saved["uncertainty"], mean)
+    return Fit.of(recipe, _load_noise(saved["noise"], uncertainty), uncertainty)
+
+
+def _save_noise(noise: Noise) -> Plain:
+    shape = noise.shape
+    tails = {"scores": shape.scores, "errors": shape.errors} if isinstance(shape, Tails) else None
+    return {"levels": noise.levels, "laws": [*map(_save_law, noise.laws)], "tails": tails}
+
+
+def _load_noise(saved: Plain, uncertainty: Uncertainty) -> Noise:
+    laws, tails = tuple(map(_load_law, saved["laws"])), saved["tails"]
+    if tails is None:
+        return Noise(saved["levels"], laws, textbook_shape(uncertainty))
+    return Noise(saved["levels"], laws, Tails(tails["scores"], tails["errors"], uncertainty.dof))
+
+
+def _save_law(law: Law) -> Plain:
+    if isinstance(law, SmoothLaw):
+        return {
+            "kind": "smooth",
+            "knots": law.knots,
+            "coefficients": law.coefficients,
+            "offset": law.offset,
+            "bounds": law.bounds,
+        }
+    return {"kind": "stated"}
+
+
+def _load_law(saved: Plain) -> Law:
+    if saved["kind"] == "smooth":
+        return SmoothLaw(saved["knots"], saved["coefficients"], saved["offset"], saved["bounds"])
+    return Stated()
+
+
+def _save_uncertainty(uncertainty: Uncertainty) -> Plain:
+    shared = {"variance": uncertainty.variance, "dof": uncertainty.dof}
+    if isinstance(uncertainty, Posterior):
+        edges = uncertainty.edges
+        drift = {"low": edges.low, "span": edges.span, "rise": edges.rise}
+        return {"kind": "posterior", **shared, "drift": drift}
+    return {"kind": "classical", **shared}
+
+
+def _load_uncertainty(saved: Plain, mean: MeanFit) -> Uncertainty:
+    shared = mean, saved["variance"], saved["dof"]
+    if saved["kind"] == "posterior":
+        drift = saved["drift"]
+        return Posterior(*shared, Edges(drift["low"], drift["span"], drift["rise"]))
+    return Classical(*shared)

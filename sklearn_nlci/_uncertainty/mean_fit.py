@@ -1,0 +1,114 @@
+"""The fitted mean, and its linearisation at the training rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._data.sample import Sample
+from .._data.scaling import Scaling
+from .._models.members import Members
+from .._models.quantity import MeanResponse
+from .._noise.law import Rows
+from .._solver.batch import Array
+from .._solver.model import Model
+from .._solver.problem import Problem
+from .._solver.workers import Workers
+from .covariance import Covariance, assess_members
+
+# A row that the fit passes through still leaves this share of its error in its residual.
+LEAST_UNEXPLAINED = 1e-3
+
+
+@dataclass(frozen=True)
+class MeanFit:
+    """Everything is in the model's units."""
+
+    sample: Sample
+    scaling: Scaling
+    members: Members
+    precision: Array  # (n_outputs, n) each row's weight in the sum of squares
+    covariance: Covariance  # of the parameters, once multiplied by s^2
+    residuals: Array  # (n_outputs, n) of the members' average, unweighted
+    leverage: Array  # (n_outputs, n)
+
+    @property
+    def model(self) -> Model:
+        return self.members.model
+
+    @property
+    def problem(self) -> Problem:
+        """The problem that each member solves."""
+        return training_problem(
+            self.model, self.sample, self.scaling, self.precision, self.members.penalty
+        )
+
+    @property
+    def refit_problem(self) -> Problem:
+        """The same, with derivatives that may trade digits for speed."""
+        return replace(self.problem, model=self.model.for_refits())
+
+    @property
+    def fitted_values(self) -> Array:
+        return self.scaling.targets(self.sample.Y)[0] - self.residuals
+
+    @property
+    def effective_params(self) -> float:
+        return float(self.leverage.sum())
+
+    @property
+    def rounding(self) -> float:
+        """The error that even an exact fit has, and so the least noise ever reported."""
+        return 1e-15 * float((np.abs(self.sample.Y).max(axis=0) / self.scaling.y_scale).max() or 1)
+
+    @property
+    def unexplained_share(self) -> Array:
+        """The variance of each residual, over that of its error."""
+        return np.maximum(1 - self.leverage, LEAST_UNEXPLAINED)
+
+    @property
+    def standardised_residuals(self) -> Array:
+        """Residuals that each have about the variance s^2."""
+        return self.residuals * np.sqrt(self.precision / self.unexplained_share)
+
+    def whitened_jacobians(self) -> Iterator[tuple[slice, Array]]:
+        """Blocks of rows with the first member's ``root' J'``, ``(rank, n_outputs, rows)``."""
+        for rows, jacobian in self.problem.weighted_jacobians(self.members.theta[:1]):
+            yield rows, np.tensordot(self.covariance.root[0], jacobian[0], axes=(0, 0))
+
+    def noise_rows(self) -> list[Rows]:
+        """The training rows, as each output's noise law sees them."""
+        inputs, sigma = self.scaling.inputs(self.sample.X)[0], self.sample.precision**-0.5
+        return [Rows(inputs, mean, sigma) for mean in self.fitted_values]
+
+    def response(self, X: Array) -> MeanResponse:
+        """The mean response at rows in the user's units."""
+        scaling = self.scaling
+        return MeanResponse(self.model, scaling.inputs(X), scaling.y_shift, scaling.y_scale)
+
+    def predict(self, X: Array) -> Array:
+        """``(n, n_outputs)`` predictions in the user's units."""
+        return self.scaling.responses(self.members.mean(self.scaling.inputs(X)).T)
+
+
+def linearise_fit(
+    sample: Sample, scaling: Scaling, members: Members, precision: Array, workers: Workers
+) -> MeanFit:
+    problem = training_problem(members.model, sample, scaling, precision, members.penalty)
+    covariance, leverage = assess_members(problem, members.theta, workers)
+    residuals = problem.targets[0] - members.mean(problem.inputs)
+    precision = np.broadcast_to(precision, residuals.shape).copy()
+    return MeanFit(sample, scaling, members, precision, covariance, residuals, leverage)
+
+
+def training_problem(
+    model: Model, sample: Sample, scaling: Scaling, precision: Array, penalty: Array
+) -> Problem:
+    weights = np.sqrt(precision * np.ones(sample.Y.T.shape))[None]
+    return Problem(
+        model,
+        scaling.inputs(sample.X),
+        scaling.targets(sample.Y),
+        None if (weights == 1).all() else weights,
+        penalty,
+    )

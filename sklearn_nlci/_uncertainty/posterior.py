@@ -1,0 +1,126 @@
+"""An average of networks under weight decay, read as a Bayesian posterior.
+
+Each member has the Laplace covariance ``s^2 inv(J'J + L)``. The members' disagreement and
+the drift beyond the data are doubts that no single member knows of.
+
+References
+----------
+MacKay, D. J. C. (1992). Neural Computation, 4, 448-472.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._models.quantity import MeanResponse, Quantity
+from .._noise.noise import Noise
+from .._solver.batch import Array
+from .._solver.marquardt import solve
+from .base import Uncertainty
+from .edges import Edges, measure_edges
+from .estimate import Estimate
+from .mean_fit import MeanFit
+
+# Leverages miss the freedom spent on the decay and on the choice of minimum.
+UNSEEN_FREEDOM = 0.3
+# Averaging removes much of the members' disagreement, so for the mean this share of its
+# variance is enough. New observations count it in full, as their tails were calibrated.
+DISAGREEMENT_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Posterior(Uncertainty):
+    edges: Edges
+
+    why_unidentified = "weight decay leaves the weights unidentified"
+    counts_other_minima = True
+    profile_accuracy = 1e-2
+    max_jackknife_rows = 0
+
+    def dimension(self, n_cells: int) -> int:
+        return min(self.mean.covariance.rank, n_cells)
+
+    def estimate(self, quantity: Quantity) -> Estimate:
+        estimate = super().estimate(quantity)
+        return replace(
+            estimate,
+            disagreements=estimate.disagreements * np.sqrt(DISAGREEMENT_SHARE),
+            drift_variance=quantity.carried_variance(self.edges.variance),
+        )
+
+    def estimate_new(self, response: MeanResponse, noise: Noise, sigma: Array | float) -> Estimate:
+        estimate = super().estimate_new(response, noise, sigma)
+        return replace(estimate, disagreements=estimate.values - estimate.centre)
+
+    def minima(self, tol: float, max_iter: int) -> Array:
+        # Gains that training left on the table would otherwise widen the profile.
+        fit = self.mean
+        return solve(fit.problem, fit.members.theta, tol=tol / 10, max_iter=max_iter).theta
+
+    def residual_pool(self) -> Array:
+        # Leverages alone understate how much a flexible fit has shrunk its residuals.
+        pool = super().residual_pool()
+        spread = np.maximum(np.mean(pool**2, axis=1), self.mean.rounding**2)
+        return pool * np.sqrt(self.variance / spread)[:, None]
+
+    def replicate_errors(self, estimate: Estimate, values: Array, seed: list[int]) -> Array:
+        # The draws below stand for the shrinkage. Its estimate would count it a second time.
+        values -= values.mean(axis=2, keepdims=True)
+        moves, drifts = self._unseen_by_refits(values.shape[2], seed)
+        for k, theta in enumerate(self.mean.members.theta):
+            own = slice(k, None, len(self.mean.members.theta))
+            for columns, gradient in estimate.quantity.gradients(theta):
+                cells = values[:, columns, own]
+                effects = (gradient.T @ moves[:, own]).reshape(cells.shape)
+                cells += np.sqrt(estimate.scale[:, columns, None]) * effects
+        values += np.sqrt(estimate.drift_variance)[..., None] * drifts
+        return values
+
+    def path_means(
+        self, response: MeanResponse, values: Array, noise: Array, n_resamples: int, seed: list[int]
+    ) -> Array:
+        members, owner = self.mean.members, np.arange(values.shape[1]) % n_resamples
+        # Refits shrink the curve a second time, so that paths would forget too fast.
+        # Reflecting them about the fit undoes the first shrinkage instead.
+        values = 2 * members.mean(response.inputs) - values
+        moves, drifts = self._unseen_by_refits(n_resamples, seed)
+        # Drift feeds on itself along a path, so each step's is held to the noise.
+        values += np.minimum(np.sqrt(self.edges.variance(response.inputs)), noise) * drifts[owner]
+        for k, theta in enumerate(members.theta):
+            own = owner % len(members.theta) == k
+            effects = np.sum(response.select(own).gradient(theta) * moves[:, owner[own]], axis=0)
+            values[:, own] += np.sqrt(self.variance) * effects
+        return values
+
+    def conformal_scale(self, estimate: Estimate) -> Array:
+        return estimate.deviation
+
+    def _unseen_by_refits(self, n_resamples: int, seed: list[int]) -> tuple[Array, Array]:
+        """For each replicate, a draw of what refitting cannot show.
+
+        Refits of a shrunken curve vary less than the truth could. Adding the effect of
+        ``s inv(A) sqrt(L) z``, whose ``(p, B)`` draws come first, raises their variance to the
+        posterior's. The ``(B,)`` normal draws that follow are for the drift beyond the data.
+        """
+        members, rng = self.mean.members, np.random.default_rng(seed)
+        moves = rng.standard_normal((members.model.n_params, n_resamples))
+        for k, (penalty, root) in enumerate(zip(members.penalty, self.roots())):
+            own = moves[:, k :: len(members.theta)]
+            own[...] = root @ ((root.T * np.sqrt(penalty)) @ own)
+        return moves, rng.standard_normal(n_resamples)
+
+
+def posterior_freedom(mean: MeanFit, flexibility: float) -> tuple[float, Array]:
+    """The residual degrees of freedom for each output: on average, and one by one."""
+    n, spent = mean.sample.n_rows, mean.leverage.sum(axis=1)
+    plain = n - (1 + flexibility * UNSEEN_FREEDOM) * spent
+    # Near interpolation the second divisor, cross-validation's, takes over.
+    dofs = np.maximum(plain, np.maximum(n - spent, 1e-6) ** 2 / n)
+    return float(max(dofs.mean(), min(n - 1, 1 + 0.1 * n))) * (n > 1), dofs
+
+
+def learn_posterior(mean: MeanFit, variance: Array, dof: float, flexibility: float) -> Posterior:
+    """``flexibility`` is `Recipe.flexibility`."""
+    mean_error = np.sqrt(variance / mean.precision.sum(axis=1))
+    edges = measure_edges(mean.members.mean, mean.scaling.inputs(mean.sample.X), mean_error)
+    return Posterior(mean, variance, dof, replace(edges, rise=flexibility * edges.rise))
