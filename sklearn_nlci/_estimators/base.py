@@ -92,11 +92,8 @@ class IntervalRegressor(Saved, RegressorMixin, BaseEstimator, ABC):
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update({k: v for k, v in vars(stand_in).items() if k.endswith("_in_")})
         self._adopt(fit)
-        if not self.converged_:
-            warn(
-                f"The fit did not converge in max_iter={self.max_iter} iterations. Raise "
-                "max_iter, or try a simpler model or a better start."
-            )
+        if complaint := self._complaint():
+            warn(complaint)
         return self
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Array | tuple[Array, Array]:
@@ -120,6 +117,11 @@ class IntervalRegressor(Saved, RegressorMixin, BaseEstimator, ABC):
         analysis = analysis_of(self)
         rows = analysis.rows(X)
         mean = analysis.shaped(analysis.fit.predict(rows))
+        if n_missing := np.isnan(mean).sum():
+            warn(
+                f"{n_missing} of {mean.size} predictions are NaN. Check that the model is "
+                "defined at these rows: an integrator cannot go back before its first time."
+            )
         if not return_std:
             return mean
         fit = analysis.fit_with_noise()
@@ -258,6 +260,15 @@ class IntervalRegressor(Saved, RegressorMixin, BaseEstimator, ABC):
         self.noise_varies_ = fit.noise.varies
         self.noise_std_ = fit.typical_noise()[0 if fit.sample.flat else slice(None)]
         self._describe_model(fit)
+
+    def _complaint(self) -> str | None:
+        """What the user must be warned of, after a fit."""
+        if self.converged_:
+            return None
+        return (
+            f"The fit did not converge in max_iter={self.max_iter} iterations. Raise "
+            "max_iter, or try a simpler model or a better start."
+        )
 
     def _analysis_under(self, covariance: str, method: str) -> Analysis:
         analysis = analysis_of(self)

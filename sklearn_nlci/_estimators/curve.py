@@ -1,16 +1,16 @@
 """The estimator for a user's own curve."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.utils import Tags, check_array
+from sklearn.utils import Tags
 
 from .._fitting.curve import CurveRecipe
 from .._fitting.record import Fit
-from .._models.curve import Function
+from .._models.calls import Function
+from .._models.signature import Start, named_start
 from .diagnostics import NonlinearRegressor
-from .validation import RandomState
+from .validation import RandomState, check_count
 
 
 class CurveRegressor(NonlinearRegressor):
@@ -21,9 +21,15 @@ class CurveRegressor(NonlinearRegressor):
     func : callable
         ``func(x, *params)``, as for `scipy.optimize.curve_fit`. ``x`` has shape ``(n,)``
         for one feature and ``(n_features, n)`` otherwise. If it is written with NumPy's
-        elementwise operations, thousands of refits share each call.
-    p0 : array-like of shape (n_params,)
-        Starting values.
+        elementwise operations, thousands of refits share each call. With one feature it may take
+        an origin from ``x[0]``, as ``odeint`` does.
+    p0 : array-like of shape (n_params,) or dict, default=None
+        Starting values, or a dict that names some or all of them. Missing ones are searched
+        for. So are all, if the descent from ``p0`` ends badly, but its solution is replaced
+        only by a clearly better one.
+    n_init : int or "auto", default="auto"
+        How many starts to try. ``1`` is only the descent from ``p0``, and ``"auto"`` is as many
+        as the problem needs. The starts do not depend on ``random_state``.
     jac : callable, default=None
         ``jac(x, *params)``, of shape ``(n, n_params)``. Without it, derivatives come from
         central differences with a step tuned to each parameter.
@@ -43,6 +49,8 @@ class CurveRegressor(NonlinearRegressor):
 
     Attributes
     ----------
+    param_names_ : ndarray of str
+        The parameters' names, from the signature of ``func``.
     params_ : ndarray of shape (n_params,)
         The estimates.
     covariance_ : ndarray of shape (n_params, n_params)
@@ -72,7 +80,7 @@ class CurveRegressor(NonlinearRegressor):
     >>> from sklearn_nlci.datasets import load_bean_root
     >>> def growth(x, top, a, b):
     ...     return top / (1 + np.exp(-a - b * x))
-    >>> model = CurveRegressor(growth, p0=[20, -4, 0.5]).fit(*load_bean_root())
+    >>> model = CurveRegressor(growth).fit(*load_bean_root())
     >>> model.params_.round(3)
     array([21.509, -3.957,  0.622])
     >>> model.parameter_interval("profile")[0].round(2)
@@ -82,8 +90,9 @@ class CurveRegressor(NonlinearRegressor):
     def __init__(
         self,
         func: Function,
-        p0: ArrayLike,
+        p0: Start = None,
         *,
+        n_init: int | str = "auto",
         jac: Function | None = None,
         noise: str = "constant",
         max_iter: int = 5000,
@@ -94,6 +103,7 @@ class CurveRegressor(NonlinearRegressor):
     ) -> None:
         self.func = func
         self.p0 = p0
+        self.n_init = n_init
         self.jac = jac
         self.noise = noise
         self.max_iter = max_iter
@@ -110,14 +120,33 @@ class CurveRegressor(NonlinearRegressor):
     def _recipe(self, **shared: Any) -> CurveRecipe:
         if not callable(self.func) or not (self.jac is None or callable(self.jac)):
             raise ValueError("func, and jac if given, must be functions of (x, *params).")
-        if self.p0 is None or np.ndim(self.p0) > 1 or not np.size(self.p0):
-            raise ValueError(f"p0 must list a start for each parameter; got {self.p0!r}.")
-        p0 = check_array(
-            np.ravel(self.p0), ensure_2d=False, dtype=np.float64, copy=True, input_name="p0"
+        names, p0 = named_start(self.func, self.p0)
+        n_init = None
+        if self.n_init != "auto":
+            n_init = check_count("n_init", self.n_init, alternative="'auto' or ")
+        if n_init == 1 and np.isnan(p0).any():
+            raise ValueError(
+                "n_init=1 allows only the descent from p0, which has no start for "
+                f"{', '.join(np.array(names)[np.isnan(p0)])}. Give one, or use n_init='auto'."
+            )
+        return CurveRecipe(
+            func=self.func, jac=self.jac, names=names, p0=p0, n_init=n_init, **shared
         )
-        return CurveRecipe(func=self.func, jac=self.jac, p0=p0, **shared)
+
+    def _complaint(self) -> str | None:
+        report = cast(CurveRecipe, self._fit.recipe).report
+        if not report.poor or self.n_iter_ >= self.max_iter:
+            return super()._complaint()
+        tried = f"the best of {report.n_starts} starts" if report.n_starts else "one start"
+        remedy = "a larger n_init" if report.n_starts else "n_init='auto'"
+        return (
+            f"The fit is poor: from {tried}, the curve misses a clear pattern in the data. The "
+            f"start may be the cause, so try another p0, or {remedy}. Otherwise the function "
+            "does not suit these data, and its intervals cannot be trusted."
+        )
 
     def _describe_model(self, fit: Fit) -> None:
+        self.param_names_ = np.array(fit.parameters.names, dtype=object)
         self.params_ = fit.parameters.user_values(fit.members.theta)[0]
         root = fit.parameters.matrix @ fit.uncertainty.roots()[0]
         known = np.isfinite(fit.uncertainty.estimate(fit.parameter_values).deviation[0])

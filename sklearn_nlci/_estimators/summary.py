@@ -32,6 +32,7 @@ def summarise(title: str, fit: Fit) -> Summary:
         "Residual sum of squares": _numbers(squares.sum(axis=1)),
         "Noise standard deviation": f"{_numbers(fit.typical_noise())} ({shape})",
         "Convergence": f"{state} after {members.n_iter} iterations",
+        **fit.recipe.remarks(),
     }
     lines = [title, *(f"  {name:<26}{value}" for name, value in facts.items() if value)]
     if identified and fit.dof > 0:

@@ -1,128 +1,154 @@
-"""Fit a user's curve from the user's start."""
+"""Fit a user's curve: learn how it may be called, find its minimum, and check it there."""
 
-from dataclasses import dataclass, replace
-from typing import cast
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from .._data.sample import Sample
 from .._data.scaling import Scaling
-from .._models.curve import Curve, Function, parameter_names
+from .._models.calls import Anchors, Function, attempt
+from .._models.curve import Curve
 from .._models.members import Members
 from .._models.parameters import Parameters
 from .._solver.batch import Array
-from .._solver.marquardt import COLD_DAMPING, solve
 from .._solver.problem import Problem
 from .._solver.workers import Workers
-from .._uncertainty.covariance import factor_covariance
 from .._uncertainty.mean_fit import MeanFit, training_problem
 from .assemble import assemble
-from .curve_checks import broadcasts, check_function, check_jacobian
-from .differences import with_tuned_steps
-from .minimise import converge, polish
+from .curve_checks import broadcasts, check_jacobian, check_start, find_anchors, probe_of
+from .curve_descent import Descent
+from .curve_guesses import Guesser
+from .curve_minimum import SearchReport, find_minimum
+from .curve_search import MIN_STARTS, StartSearch
+from .differences import plain_steps, tuned, with_long_steps
+from .minimise import converge
 from .record import Fit, Recipe
 
-# Steps between retunings of the finite differences.
-LEG = 25
-# Beyond this condition number the normal equations lose too many digits.
-MAX_CONDITION = 1e5
+N_OTHER_SOLUTIONS = 32
+
+
+class Calling(NamedTuple):
+    """How a function may be called. See `Curve`."""
+
+    probe: Array
+    broadcasts: bool = False
+    anchors: Anchors | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class CurveRecipe(Recipe):
     func: Function
     jac: Function | None
-    p0: Array
+    names: tuple[str, ...]
+    p0: Array  # NaN where the user gave no start
+    n_init: int | None  # None: as many as it takes
+    # A fit's own recipe has these too, so a refit to some of its rows keeps their origin.
+    calling: Calling | None = None
+    report: SearchReport = field(default_factory=SearchReport)
 
     def fit(self, sample: Sample, workers: Workers) -> Fit:
-        scaling = Scaling.identity(sample)
-        inputs, start = scaling.inputs(sample.X), self.p0[None]
-        check_function(self.func, self.p0, inputs)
-        parameters = Parameters(parameter_names(self.func, len(self.p0)))
-        curve = Curve(
-            self.func, self.jac, parameters, broadcasts(self.func, self.p0, inputs), self.p0
-        )
-        problem = training_problem(curve, sample, scaling, sample.precision, 0 * start)
-        curve = with_tuned_steps(curve, start, problem)
-        check_jacobian(curve, self.p0, inputs)
-
-        tol = self.tolerance(sample)
-        attempts: list[tuple[float, Members]] = []
-        # A fit that stalls or loses a parameter often succeeds by a more careful path.
-        for damping in (COLD_DAMPING, 1e2, 1e-6):
-            members, rank = self._descend(curve, problem, tol, damping)
-            rss = np.sum(replace(problem, model=members.model).residuals(members.theta) ** 2)
-            attempts.append((rss * (1 + tol) ** len(attempts), members))
-            if members.converged and rank == len(self.p0):
-                break
-        members = min(attempts, key=lambda attempt: attempt[0])[1]
-        # A start of zero can hide what the function does with x.
-        parameters = cast(Curve, members.model).parameters
-        check_function(self.func, parameters.user_values(members.theta)[0], inputs)
+        if self.calling is None:
+            calling, descent, report = self._examine_and_minimise(sample)
+        else:
+            calling = self.calling
+            descent, report = self._minimise(self._curve(calling, self.p0), sample)
+        recipe = replace(self, calling=calling, report=report)
+        if report.n_starts and not calling.broadcasts:
+            # A search for each of ten folds, one call at a time, would be too slow.
+            recipe = replace(recipe, p0=descent.params, n_init=1)
 
         def prepared(members: Members) -> Members:
-            return replace(members, model=self.curve_at(parameters, members.theta, sample))
+            curve = recipe.curve_at(descent.curve.parameters, members.theta, sample)
+            return replace(members, model=curve)
 
         def refine(problem: Problem, members: Members) -> Members:
+            tol = self.tolerance(sample)
             return prepared(converge(problem, members, tol=tol, max_iter=self.max_iter))
 
-        return assemble(self, sample, scaling, prepared(members), refine, workers)
+        members = prepared(descent.members)
+        return assemble(recipe, sample, Scaling.identity(sample), members, refine, workers)
 
     def parameters(self, fit: MeanFit) -> Parameters:
         return cast(Curve, fit.model).parameters
 
+    def remarks(self) -> dict[str, str]:
+        n_starts, replaced_rss, poor = self.report
+        remarks = {"Starts": f"{n_starts} tried" if n_starts else ""}
+        if replaced_rss is not None:
+            remarks["Starts"] += (
+                f"; p0 replaced, as it led to a sum of squares of {replaced_rss:.6g}"
+            )
+        return remarks | {"Fit": "POOR: the start or the function may be at fault" * poor}
+
     def curve_at(self, parameters: Parameters, theta: Array, sample: Sample) -> Curve:
         """The model for work near a solution. A fit and its saved copy both get theirs here."""
-        scaling, values = Scaling.identity(sample), parameters.user_values(theta)[0]
-        batched = broadcasts(self.func, values, scaling.inputs(sample.X))
-        curve = Curve(self.func, self.jac, parameters, batched, np.full(len(values), 1e-4), 1e-8)
+        values = parameters.user_values(theta)[0]
+        curve = self._curve(cast(Calling, self.calling), values)
+        curve, errors = tuned(curve, values, float(sample.Y.std()))
         if parameters.axes is not None:
-            return curve
-        problem = training_problem(curve, sample, scaling, sample.precision, 0 * theta)
-        return with_tuned_steps(curve, theta, problem)
+            curve = with_long_steps(curve, errors)[0]
+        return replace(curve, parameters=parameters)
 
-    def _descend(
-        self, curve: Curve, problem: Problem, tol: float, damping: Array | float
-    ) -> tuple[Members, int]:
-        theta, n_iter, converged = self.p0[None], 0, False
-        while n_iter < self.max_iter and not converged:
-            leg = solve(
-                replace(problem, model=curve),
-                theta,
-                tol=tol * 1e-4,
-                max_iter=min(LEG, self.max_iter - n_iter),
-                damping=damping,
-            )
-            theta, damping = leg.theta, np.minimum(leg.damping, 1e2)
-            n_iter += max(int(leg.n_iter[0]), 1)
-            previous, curve = curve.steps, with_tuned_steps(curve, theta, problem)
-            retuned = np.abs(np.log10(curve.steps / previous)).max() > 1
-            converged = bool(leg.converged[0]) and not retuned
-        problem = replace(problem, model=curve)
-        covariance = factor_covariance(problem, theta)
-        root, rank = covariance.root[0], covariance.root.shape[2]
-        members = Members(curve, theta, problem.penalty, n_iter, converged)
-        if not converged:
-            return members, rank
-        members = polish(problem, members)
-        scaled_root = root * covariance.column_scale.T
-        if rank == len(self.p0) and np.linalg.cond(scaled_root) > MAX_CONDITION:
-            members = converge(
-                *_whitened(curve, problem, members, root), tol=tol, max_iter=self.max_iter
-            )
-        return members, rank
+    @np.errstate(all="ignore")
+    def other_solutions(self, fit: Fit) -> Array:
+        """End points of a search, best first, and only one for each cost.
 
+        Of mirror images, as of a width that enters squared, that one is the nearest to the fit.
+        """
+        search = StartSearch(fit.problem, fit.parameters.user_values(fit.members.theta)[0])
+        search.survey()
+        return fit.parameters.solver_values(search.distinct(N_OTHER_SOLUTIONS))
 
-def _whitened(
-    curve: Curve, problem: Problem, members: Members, root: Array
-) -> tuple[Problem, Members]:
-    """Change to parameters whose estimates are uncorrelated, for the refits' sake."""
-    rss = np.sum(problem.residuals(members.theta) ** 2)
-    size = max(np.sqrt(rss), 1e-6 * np.linalg.norm(problem.targets))
-    curve = replace(
-        curve,
-        parameters=replace(curve.parameters, origin=members.theta[0], axes=root * size),
-        steps=np.full(curve.n_params, 1e-4),
-        derivative_error=1e-8,
-    )
-    return replace(problem, model=curve), replace(members, model=curve, theta=0 * members.theta)
+    def _curve(self, calling: Calling, start: Array) -> Curve:
+        """With no start, NaN, no parameters count as safe."""
+        known = np.nan_to_num(start)
+        parameters, steps = Parameters(self.names), plain_steps(known)
+        curve = Curve(self.func, self.jac, parameters, known, steps, *calling)
+        return curve if np.isnan(start).any() else curve.with_work_limit(start)
+
+    def _minimise(self, curve: Curve, sample: Sample) -> tuple[Descent, SearchReport]:
+        penalty, tol = np.zeros((1, len(self.p0))), self.tolerance(sample)
+        problem = training_problem(
+            curve, sample, Scaling.identity(sample), sample.precision, penalty
+        )
+        return find_minimum(problem, self.p0, self.n_init, tol=tol, max_iter=self.max_iter)
+
+    def _examine_and_minimise(self, sample: Sample) -> tuple[Calling, Descent, SearchReport]:
+        given, probe = sample.X[sample.source_row[sample.source_row >= 0]].T, probe_of(sample.X.T)
+        start = self._working_start(sample, given, probe)
+        calling = Calling(probe, broadcasts(self.func, start, probe))
+        if not calling.broadcasts:
+            calling = calling._replace(anchors=find_anchors(self.func, start, given, probe))
+        curve = self._curve(calling, start)
+        if self.jac is not None:
+            check_jacobian(tuned(curve, start, float(sample.Y.std()))[0])
+        descent, report = self._minimise(curve, sample)
+
+        # A start of zero, or far from the data, can hide what the function does with x.
+        noise = float(np.sqrt(descent.rss / sample.n_rows))
+        anchors = find_anchors(self.func, descent.params, given, probe, noise)
+        in_batch = calling.broadcasts and anchors is None
+        if in_batch and report.n_starts:
+            in_batch = broadcasts(self.func, descent.params, probe)
+        if in_batch != calling.broadcasts or (anchors and not anchors.same_as(calling.anchors)):
+            calling = Calling(probe, in_batch, anchors)
+            descent, report = self._minimise(self._curve(calling, start), sample)
+        return calling, descent, report
+
+    def _working_start(self, sample: Sample, given: Array, probe: Array) -> Array:
+        """Parameters at which the function can be examined: the user's, or else a guess."""
+        if not np.isnan(self.p0).any():
+            values = attempt(self.func, given, self.p0)
+            if values is not None and np.isfinite(values).all():
+                return self.p0
+            if check_start(self.func, self.p0, given, "p0"):
+                return self.p0
+        curve = self._curve(Calling(probe), np.full(len(self.p0), np.nan))
+        guesses, defined = Guesser(sample.X.T, sample.Y[:, 0]).lively(curve, self.p0, MIN_STARTS)
+        if defined[0]:
+            # The work that it takes sets the search's first limit.
+            return min(guesses[defined][: MIN_STARTS // 4], key=curve.work_at)
+        start = np.nan_to_num(self.p0, nan=1.0)
+        check_start(self.func, start, given, "every start tried, such as this")
+        return start

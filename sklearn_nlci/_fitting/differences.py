@@ -9,53 +9,80 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._models.curve import Curve
+from .._models.curve import EPSILON, RELATIVE_STEP, Curve
 from .._solver.batch import Array
-from .._solver.problem import Problem
-from .curve_checks import PROBE_ROWS
 
-EPSILON = np.finfo(float).eps
+MAX_TUNINGS = 12
+
+
+def plain_steps(params: Array) -> Array:
+    """Steps that go by the parameters' sizes alone."""
+    return RELATIVE_STEP * np.where(params == 0, 1, np.maximum(np.abs(params), 1e-290))
 
 
 @np.errstate(all="ignore")
-def with_tuned_steps(curve: Curve, theta: Array, problem: Problem) -> Curve:
-    """The curve with steps that suit the parameters ``theta``, of shape ``(1, p)``."""
-    rows = problem.thinned(PROBE_ROWS)
-    centre = curve.call(theta, rows.inputs)
-    size = np.linalg.norm(centre)
-    spread = np.linalg.norm(rows.targets - rows.targets.mean()) or size or 1.0
-    steps = np.where(theta[0] == 0, 1e-6, 1e-6 * np.abs(theta[0]))
-    steps = np.maximum(steps, 1e-30)
-    best, least_error = steps.copy(), np.full(len(steps), np.inf)
-    for _ in range(12):
-        values = curve.call(
-            np.vstack([theta + np.diag(steps), theta - np.diag(steps)]), rows.inputs
-        )
-        above, below = np.split(values, 2)
+def tuned(curve: Curve, params: Array, spread: float) -> tuple[Curve, Array]:
+    """The curve with steps that suit ``(p,)`` params, and each derivative's relative error.
+
+    ``spread`` is the standard deviation of the responses.
+    """
+    steps = np.maximum(curve.steps_at(params), 1e-300)
+    curve = replace(curve, tuned_at=params)
+    best, least_error = plain_steps(params), np.ones(len(steps))
+    for _ in range(MAX_TUNINGS):
+        centre, above, below = _around(curve, params, steps)
+        size = _norms(centre)
+        scale = spread * np.sqrt(centre.size) or size or 1.0
         # At the edge of the domain, mirror the side that exists.
-        above = np.where(np.isfinite(above), above, 2 * centre - below)
-        one_sided = ~np.isfinite(values).reshape(2, len(steps), -1).all(axis=(0, 2))
-        below = np.where(np.isfinite(below), below, 2 * centre - above)
-        first = np.linalg.norm(above - below, axis=1) / 2
-        second = np.linalg.norm(above + below - 2 * centre, axis=1)
+        one_sided = ~np.isfinite(above + below).all(axis=1)
+        if one_sided.any():
+            above = np.where(np.isfinite(above), above, 2 * centre - below)
+            below = np.where(np.isfinite(below), below, 2 * centre - above)
+        first, second = _norms(above - below) / 2, _norms(above + below - 2 * centre)
         # Terms that cancel leave more rounding than the size of their sum suggests.
-        terms = np.nansum(np.abs(theta[0]) * first / steps)
-        noise = EPSILON * (size + terms + 1e-6 * spread)
+        terms = np.abs(params) * first / steps
+        noise = EPSILON * (size + terms[terms < np.inf].sum() + 1e-6 * scale)
         rounding = noise / first
-        truncation = np.maximum(second / first, 1e-3 * first / spread) ** 2
-        truncation = np.where(one_sided, first / spread, truncation)
+        truncation = np.maximum(second / first, 1e-3 * first / scale) ** 2
+        truncation = np.where(one_sided, first / scale, truncation)
         error = rounding + truncation
-        better = error < least_error
+        better = error < np.minimum(least_error, 1e-2)
         best[better], least_error[better] = steps[better], error[better]
-        factor = np.where(first == 0, 1e3, np.nan_to_num(np.cbrt(rounding / truncation)))
-        factor = np.where(
-            second < 8 * noise, np.maximum(factor, np.minimum(1e3, 1e-6 * spread / first)), factor
-        )
-        factor = np.clip(factor, 1e-3, 1e3)
-        if ((factor > 0.3) & (factor < 3)).all():
+        factor = np.where(first + second == 0, 1e3, np.fmax(np.cbrt(rounding / truncation), 0))
+        factor = np.where(second < 8 * noise, np.fmax(factor, 1e-6 * scale / first), factor)
+        factor = factor.clip(1e-3, 1e3)
+        if ((error < 1e-10) | ((factor > 0.3) & (factor < 3))).all():
             break
         steps = steps * factor
-    usable = least_error < 1e-2
-    best = np.where(usable, best, np.where(theta[0] == 0, 1e-6, 1e-6 * np.abs(theta[0])))
-    worst = least_error[usable].max(initial=1e-13)
-    return replace(curve, steps=best, derivative_error=float(min(worst, 1e-6)))
+    worst = least_error[least_error < 1].max(initial=1e-13)
+    return replace(curve, steps=best, derivative_error=float(min(worst, 1e-6))), least_error
+
+
+@np.errstate(all="ignore")
+def with_long_steps(curve: Curve, errors: Array) -> tuple[Curve, Array]:
+    """The tuned curve with steps as large as the parameters in which it is linear.
+
+    Their derivatives then keep every digit, which nearly collinear terms need.
+    """
+    params, long = curve.tuned_at, np.maximum(np.abs(curve.tuned_at), curve.steps)
+    centre, above, below = _around(curve, params, long)
+    short = np.subtract(*_around(curve, params, curve.steps)[1:]) * (long / curve.steps)[:, None]
+    first = _norms(above - below)
+    noise = 8 * EPSILON * (_norms(centre) + first + np.sum(_norms(short)))
+    # An odd function has no second difference either, but another slope.
+    linear = (_norms(above + below - 2 * centre) <= noise) & (noise < errors * first)
+    linear &= _norms(above - below - short) <= 10 * errors * first
+    steps = np.where(linear, long, curve.steps)
+    return replace(curve, steps=steps), np.where(linear, noise / first / 8, errors)
+
+
+def _around(curve: Curve, params: Array, steps: Array) -> tuple[Array, Array, Array]:
+    """Values on the probe: at ``params``, and with each in turn a step up and a step down."""
+    moves = np.diag(steps)
+    points = params + np.concatenate([0 * moves[:1], moves, -moves])
+    values = curve.call(points, curve.probe[None])
+    return values[0], values[1 : len(steps) + 1], values[len(steps) + 1 :]
+
+
+def _norms(values: Array) -> Array:
+    return np.hypot.reduce(values, axis=-1, initial=0.0)

@@ -40,6 +40,10 @@ class Recipe(ABC):
         """Where a search from many starts ends, ``(k, p)``: the same at every call."""
         return np.empty((0, fit.model.n_params))
 
+    def remarks(self) -> dict[str, str]:
+        """Lines for the summary about how the fit went. Empty ones are left out."""
+        return {}
+
     def fresh_starts(self, fit: "Fit", count: int, rng: np.random.Generator) -> Array | None:
         """Starts that owe nothing to the responses, if the fit could have memorised them."""
         return None

@@ -1,18 +1,32 @@
-"""A user's function ``func(x, *params)``, as `scipy.optimize.curve_fit` takes it."""
+"""A user's function ``func(x, *params)``, as `scipy.optimize.curve_fit` takes it.
 
-from collections.abc import Callable
+Derivatives are finite differences in the user's parameters. Their steps are tuned at one
+point, and elsewhere follow the size of each problem's own parameters. That is too short
+for a parameter that is only passing through zero, which shows as a difference lost in
+rounding, and such a difference is taken again.
+"""
+
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from inspect import Parameter, signature
-from typing import Any
 
 import numpy as np
 
-from .._solver.batch import Array, order_for
+from .._solver.batch import Array, order_for, take
 from .._solver.model import Evaluation, Model
+from .calls import Anchors, Function, Metered, Rows, call_in_batch, trials
 from .parameters import Parameters
 
-Function = Callable[..., Any]
+EPSILON = np.finfo(float).eps
+# The best central step for a function that changes on the scale of its parameter.
+RELATIVE_STEP = EPSILON ** (1 / 3)
+# Below this many values, Python and not arithmetic sets the time of a call.
+SMALL_CALL = 2**13
+# Parameters within this factor of the tuned ones are trusted not to make a function hang.
+NEARBY = 3.0
+# Any other call is abandoned after this many Python calls (some hundredths of a second),
+# and more for each row, or after a multiple of what it took at the tuned parameters.
+LEAST_WORK, ROW_WORK, WORK_MARGIN = 20_000, 200, 30
 
 
 @dataclass(frozen=True)
@@ -20,8 +34,12 @@ class Curve(Model):
     func: Function
     jac: Function | None
     parameters: Parameters
-    broadcasts: bool  # whether `func` takes a batch of parameters in one call
+    tuned_at: Array  # the user's parameters at which the steps suit
     steps: Array  # for central differences
+    probe: Array  # (n_features, k) training rows, at which `func` is known to work
+    broadcasts: bool  # whether `func` takes a batch of parameters in one call
+    anchors: Anchors | None  # None if `func` computes each row by itself
+    work_limit: float | None = None  # of one call on the probe; see `Metered`
     derivative_error: float = 1e-10
     central: bool = True
 
@@ -30,94 +48,147 @@ class Curve(Model):
         return len(self.steps)
 
     def evaluate(self, theta: Array, inputs: Array) -> Evaluation:
-        return _CurveEvaluation(self, theta, inputs)
+        return _CurveEvaluation(self, self.parameters.user_values(theta), inputs)
 
     def for_refits(self) -> "Curve":
-        # One-sided differences take half the calls, and want a shorter step.
-        shrink = max(0.01, self.derivative_error**0.25)
         jac = None if self.broadcasts else self.jac
-        return replace(self, jac=jac, central=False, steps=shrink * self.steps)
+        if self.parameters.axes is not None:  # whitening magnifies the derivatives' errors
+            return replace(self, jac=jac)
+        # One-sided differences take half the calls.
+        return replace(self, jac=jac, central=False)
+
+    def steps_at(self, params: Array) -> Array:
+        """Central steps for ``(batch, p)`` of the user's parameters."""
+        size, tuned_size = np.abs(params), np.abs(self.tuned_at)
+        relative = np.fmin(self.steps / tuned_size, RELATIVE_STEP)
+        # Squared, so that a step that was long for its parameter does not stay so.
+        shrink = np.fmin(size / tuned_size, 1) ** 2
+        return np.where(size == 0, self.steps, np.maximum(shrink * self.steps, relative * size))
 
     @np.errstate(all="ignore")
-    def call(self, theta: Array, inputs: Array) -> Array:
-        """Values of shape ``(batch, n)``."""
-        params = self.parameters.user_values(theta)
+    def call(self, params: Array, inputs: Array) -> Array:
+        """Values of shape ``(batch, n)``, for the user's parameters."""
         if self.broadcasts:
-            return call_in_batch(self.func, params, inputs, order_for(*theta.shape))
-        return call_one_by_one(self.func, params, inputs, ())
+            with suppress(Exception):  # it may refuse a whole batch for the sake of one value
+                return call_in_batch(self.func, params, inputs, order_for(*params.shape))
+        return self.call_one_by_one(self.func, params, inputs)
 
+    def call_one_by_one(
+        self, func: Function, params: Array, inputs: Array, tail: tuple[int, ...] = ()
+    ) -> Array:
+        values = np.full((len(params), inputs.shape[2], *tail), np.nan)
+        metered = Metered(func, self.allowance * max(1, inputs.shape[2] / self.probe.shape[1]))
+        ratios = params / self.tuned_at
+        wild = np.any((ratios > NEARBY) | (ratios < 1 / NEARBY), axis=1)
+        defined = np.all(np.isfinite(params), axis=1)
+        with trials():
+            for b, point in enumerate(params):
+                if b < len(inputs):
+                    rows = Rows(inputs[b], self.anchors)
+                if defined[b]:
+                    values[b] = rows.values(metered if wild[b] else func, point, tail, self.probe)
+        return values
 
-def parameter_names(func: Function, n_params: int) -> tuple[str, ...]:
-    """The function's own names for its parameters, as far as it has any."""
-    try:
-        arguments = list(signature(func).parameters.values())[1:]
-    except ValueError:  # compiled functions may have no signature
-        arguments = []
-    names = [a.name for a in arguments if a.kind <= Parameter.POSITIONAL_OR_KEYWORD]
-    return tuple(names[j] if j < len(names) else f"p{j}" for j in range(n_params))
+    def work_at(self, params: Array) -> int:
+        """How many Python calls the function makes on the probe."""
+        metered = Metered(self.func, WORK_MARGIN * self.allowance)
+        with trials():
+            Rows(self.probe, self.anchors).values(metered, params)
+        return metered.work
 
+    def with_work_limit(self, params: Array) -> "Curve":
+        """The curve, allowed ample work for parameters like these."""
+        if self.broadcasts:
+            return self
+        least = replace(self, work_limit=None).allowance
+        return replace(self, work_limit=max(least, WORK_MARGIN * self.work_at(params)))
 
-def as_argument(inputs: Array) -> Array:
-    """``x`` from ``(n_features, ...)`` inputs. It is a copy, since `func` may alter it."""
-    return np.array(inputs[0] if len(inputs) == 1 else inputs)
-
-
-def call_in_batch(func: Function, params: Array, inputs: Array, order: str) -> Array:
-    if order == "F":
-        values = func(as_argument(inputs.transpose(1, 2, 0)), *params.T.copy()).T
-    else:
-        values = func(as_argument(inputs.transpose(1, 0, 2)), *params.T[:, :, None].copy())
-    return np.asarray(values, dtype=float)
-
-
-def call_one_by_one(func: Function, params: Array, inputs: Array, tail: tuple[int, ...]) -> Array:
-    values = np.full((len(params), inputs.shape[2], *tail), np.nan)
-    place: Array | slice
-    for b, row in enumerate(params):
-        if b < len(inputs):
-            # Integrators want their times distinct and rising.
-            x, place = inputs[b], slice(None)
-            if len(x) == 1:
-                x, place = np.unique(x[0], return_inverse=True)
-                x = x[None]
-        # The `math` module raises outside its domain, where NumPy gives NaN.
-        with suppress(ArithmeticError, ValueError):
-            result = np.asarray(func(as_argument(x), *row))
-            values[b] = result[place] if result.ndim else result
-    return values
+    @property
+    def allowance(self) -> float:
+        return self.work_limit or LEAST_WORK + ROW_WORK * self.probe.shape[1]
 
 
 class _CurveEvaluation(Evaluation):
-    def __init__(self, curve: Curve, theta: Array, inputs: Array) -> None:
-        self.curve, self.theta, self.inputs = curve, theta, inputs
-        self.centre = curve.call(theta, inputs)
+    def __init__(self, curve: Curve, params: Array, inputs: Array) -> None:
+        self.curve, self.params, self.inputs = curve, params, inputs
+        self.centre = curve.call(params, inputs)
+        if not curve.broadcasts:  # a call that failed slowly would do so again at every step
+            self.params = np.where(np.isnan(self.centre).all(axis=1, keepdims=True), np.nan, params)
 
     def values(self) -> Array:
         return self.centre[:, None]
 
     @np.errstate(all="ignore")
     def jacobian(self) -> Array:
-        curve, (n_problems, n_params) = self.curve, self.theta.shape
-        shape = (n_problems, n_params, self.inputs.shape[2])
-        jacobian = np.empty(shape, order=order_for(n_problems, n_params))
-        if curve.jac is not None:
-            params = curve.parameters.user_values(self.theta)
-            rows = call_one_by_one(curve.jac, params, self.inputs, (n_params,))
-            jacobian[...] = (rows @ curve.parameters.matrix).transpose(0, 2, 1)
-            return jacobian[:, :, None]
-        for j, step in enumerate(curve.steps):
-            above, rise = self._moved(j, step)
-            below, fall = self._moved(j, -step) if curve.central else (self.centre, 0.0)
-            column = np.subtract(above, below, out=jacobian[:, j])
-            column *= 1 / (rise - fall)
-            if curve.central and not np.isfinite(column).all():
-                # At the edge of the function's domain only one side exists.
-                for side, length in ((above, rise), (below, fall)):
-                    np.copyto(column, (side - self.centre) / length, where=~np.isfinite(column))
+        curve = self.curve
+        if curve.jac is None:
+            # One-sided differences want a shorter step.
+            share = 1.0 if curve.central else max(0.01, curve.derivative_error**0.25)
+            steps = share * curve.steps_at(self.params)
+            jacobian = self._differences(steps)
+            self._retake_lost(jacobian, steps, share * curve.steps)
+        else:
+            jacobian = self._empty()
+            rows = curve.call_one_by_one(curve.jac, self.params, self.inputs, (curve.n_params,))
+            jacobian[...] = rows.transpose(0, 2, 1)
+        if curve.parameters.axes is not None:
+            jacobian[...] = curve.parameters.axes.T @ jacobian
         return jacobian[:, :, None]
 
-    def _moved(self, j: int, step: float) -> tuple[Array, Array]:
-        """Values a step away, and the length of that step after rounding."""
-        theta = self.theta.copy(order="K")
-        theta[:, j] += step
-        return self.curve.call(theta, self.inputs), (theta - self.theta)[:, j, None]
+    def _empty(self) -> Array:
+        shape = self.params.shape
+        return np.empty((*shape, self.inputs.shape[2]), order=order_for(*shape))
+
+    def _differences(self, steps: Array) -> Array:
+        size = np.abs(self.params)
+        steps = (size + np.maximum(steps, 4 * EPSILON * size)) - size  # as rounding leaves them
+        jacobian = self._empty()
+        if not self.curve.central:
+            for j, (above,) in enumerate(self._moved(steps[None])):
+                column = np.subtract(above, self.centre, out=jacobian[:, j])
+                column *= 1 / steps[:, j, None]
+            return jacobian
+        for j, (above, below) in enumerate(self._moved(np.array([steps, -steps]))):
+            column, step = np.subtract(above, below, out=jacobian[:, j]), steps[:, j, None]
+            column *= 0.5 / step
+            if not np.isfinite(column).all():
+                # At the edge of the function's domain only one side exists.
+                for side, length in ((above, step), (below, -step)):
+                    np.copyto(column, (side - self.centre) / length, where=~np.isfinite(column))
+        return jacobian
+
+    def _moved(self, steps: Array) -> Iterator[Iterable[Array]]:
+        """For each parameter in turn, the values at each of ``(sides, batch, p)`` steps."""
+        n_sides, n_problems, n_params = steps.shape
+        if len(self.inputs) == 1 and n_sides * n_params * self.centre.size <= SMALL_CALL:
+            points = self.params + np.eye(n_params)[:, None, None] * steps
+            values = self.curve.call(points.reshape(-1, n_params), self.inputs)
+            yield from values.reshape(n_params, n_sides, n_problems, -1)
+            return
+        for j in range(n_params):
+            yield [self._with_step(j, side[:, j]) for side in steps]
+
+    def _with_step(self, j: int, step: Array) -> Array:
+        params = self.params.copy(order="K")
+        params[:, j] += step
+        return self.curve.call(params, self.inputs)
+
+    def _retake_lost(self, jacobian: Array, steps: Array, tuned: Array) -> None:
+        """Lengthen, in place, the shortened steps whose differences kept too few digits."""
+        shortened = steps < 0.01 * tuned
+        if not shortened.any():
+            return
+        problems, columns = np.nonzero(shortened)
+        effect = np.abs(jacobian[problems, columns]).max(axis=1) * steps[problems, columns]
+        rounding = EPSILON * np.abs(self.centre[problems]).max(axis=1)
+        shortfall = (1e8 if self.curve.central else 1e5) * rounding / effect
+        lost = (shortfall > 1) | (effect == 0)
+        if not lost.any():
+            return
+        problems, columns = problems[lost], columns[lost]
+        steps[problems, columns] = np.fmin(
+            100 * shortfall[lost] * steps[problems, columns], tuned[columns]
+        )
+        again = np.unique(problems)
+        part = _CurveEvaluation(self.curve, self.params[again], take(self.inputs, again))
+        jacobian[again] = part._differences(steps[again])

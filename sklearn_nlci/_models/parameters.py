@@ -22,3 +22,10 @@ class Parameters:
 
     def user_values(self, theta: Array) -> Array:
         return theta if self.axes is None else self.origin + theta @ self.axes.T
+
+    def solver_values(self, values: Array) -> Array:
+        """The inverse of `user_values`."""
+        if self.axes is None:
+            return values
+        scale = np.abs(self.axes).max(axis=1, keepdims=True)
+        return np.linalg.solve(self.axes / scale, (values - self.origin).T / scale).T

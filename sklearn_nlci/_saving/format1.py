@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._models.curve import parameter_names
+from .._models.signature import parameter_names
 from .._solver.batch import Array
 
 # Weights that would add more rows than this were never repeats, and stay weights.
@@ -70,7 +70,9 @@ def _model(recipe: dict[str, Any], members: dict[str, Any]) -> dict[str, Any]:
         return {"kind": "network", "sizes": model["sizes"], **_fields(recipe)}
     names = parameter_names(model["func"], members["theta"].shape[1])
     whitening = {"origin": model["origin"], "axes": model["axes"]}
-    return {"kind": "curve", "names": names, **whitening, **_fields(recipe)}
+    calling = {"broadcasts": model["broadcasts"], "anchors": None}
+    search = {"n_init": None, "n_starts": 0, "replaced_rss": None, "poor": False}
+    return {"kind": "curve", "names": names, **whitening, **calling, **search, **_fields(recipe)}
 
 
 def _spelled_out(sample: dict[str, Any]) -> tuple[Array, Array | float, Array]:

@@ -2,10 +2,15 @@
 
 from typing import Any, cast
 
+import numpy as np
+
 from .._data.sample import Sample
-from .._fitting.curve import CurveRecipe
+from .._fitting.curve import Calling, CurveRecipe
+from .._fitting.curve_checks import probe_of
+from .._fitting.curve_minimum import SearchReport
 from .._fitting.network import NetworkRecipe
 from .._fitting.record import Fit, Recipe
+from .._models.calls import Anchors
 from .._models.network import Network
 from .._models.parameters import Parameters
 from .._solver.batch import Array
@@ -53,6 +58,7 @@ def _load_network(saved: dict[str, Any], settings: dict[str, Any]) -> tuple[Reci
 
 
 def _save_curve(recipe: CurveRecipe, fit: Fit) -> dict[str, Any]:
+    _, broadcasts, anchors = cast(Calling, recipe.calling)
     return {
         "kind": "curve",
         "func": recipe.func,
@@ -61,12 +67,30 @@ def _save_curve(recipe: CurveRecipe, fit: Fit) -> dict[str, Any]:
         "names": fit.parameters.names,
         "origin": fit.parameters.origin,
         "axes": fit.parameters.axes,
+        "broadcasts": broadcasts,
+        "anchors": anchors and {"first": anchors.first, "lowest": anchors.lowest},
+        "n_init": recipe.n_init,
+        "n_starts": recipe.report.n_starts,
+        "replaced_rss": recipe.report.replaced_rss,
+        "poor": recipe.report.poor,
     }
 
 
 def _load_curve(
     saved: dict[str, Any], settings: dict[str, Any], sample: Sample, theta: Array
 ) -> tuple[Recipe, Model]:
-    recipe = CurveRecipe(func=saved["func"], jac=saved["jac"], p0=saved["p0"], **settings)
+    probe, anchors = probe_of(sample.X.T), saved["anchors"]
+    if anchors is not None:
+        anchors = Anchors(np.unique(probe), anchors["first"], anchors["lowest"])
+    recipe = CurveRecipe(
+        func=saved["func"],
+        jac=saved["jac"],
+        names=saved["names"],
+        p0=saved["p0"],
+        n_init=saved["n_init"],
+        calling=Calling(probe, saved["broadcasts"], anchors),
+        report=SearchReport(saved["n_starts"], saved["replaced_rss"], saved["poor"]),
+        **settings,
+    )
     parameters = Parameters(saved["names"], saved["origin"], saved["axes"])
     return recipe, recipe.curve_at(parameters, theta, sample)

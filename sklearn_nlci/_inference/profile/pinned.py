@@ -110,6 +110,8 @@ class Limits:
             damping=damping,
         )
         force = (aim - self.distances(solution.theta)) / (slack + self.noise)
-        ratio = self.ratios(solution.cost - slack * force**2)
+        # From a far start the pin can be nearly all of the cost, so it is not subtracted.
+        cost = self.problem.cost(solution.theta, self.problem.sum_of_squares(solution.theta))
+        ratio = self.ratios(cost + self.noise * force**2)
         slope = force / (ratio * self.threshold)
         return Point(solution.theta, aim - slack * force, ratio, slope, solution.converged)

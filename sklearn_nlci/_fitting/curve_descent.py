@@ -1,0 +1,143 @@
+"""Take a curve from one start to the nearest minimum, and to full precision.
+
+Levenberg-Marquardt runs in legs, between which the finite differences are tuned again.
+Where the parameters are nearly collinear, as in a polynomial in calendar years, the normal
+equations lose too many digits, and the solver moves to whitened coordinates. That helps
+only in a straight valley: along a curved one, as on the way to a minimum at infinity, the
+whitened axes point nowhere useful a short way off.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from .._models.curve import Curve
+from .._models.members import Members
+from .._solver.batch import Array
+from .._solver.marquardt import COLD_DAMPING, solve
+from .._solver.problem import Problem
+from .._uncertainty.covariance import Covariance, factor_covariance
+from .curve_quality import variation
+from .differences import plain_steps, tuned, with_long_steps
+from .minimise import polish
+
+# Steps between retunings of the finite differences.
+LEG = 25
+# Beyond this condition number the normal equations lose too many digits.
+MAX_CONDITION = 1e5
+# A valley is straight enough if, this many standard errors along each axis, the curve has
+# strayed from its linearisation by less than half of its move.
+STRAIGHT_REACH = 0.3
+# A fit is finished once it is this many standard errors from the minimum.
+FINISHED = 1e-8
+MAX_FINISHING_STEPS = 8
+
+
+class Descent(NamedTuple):
+    members: Members
+    residuals: Array  # (n,) weighted
+    determined: bool  # whether the parameters are, and not by the skin of the arithmetic
+
+    @property
+    def curve(self) -> Curve:
+        return cast(Curve, self.members.model)
+
+    @property
+    def params(self) -> Array:
+        return self.curve.parameters.user_values(self.members.theta)[0]
+
+    @property
+    def rss(self) -> float:
+        return float(np.nan_to_num(self.residuals @ self.residuals, nan=np.inf, posinf=np.inf))
+
+
+def descend(problem: Problem, start: Array, *, tol: float, max_iter: int) -> Descent:
+    """From ``(p,)`` of the user's parameters. Call it with floating-point errors ignored."""
+    curve = replace(cast(Curve, problem.model), tuned_at=start, steps=plain_steps(start))
+    spread = float(problem.targets.std())
+    curve = tuned(curve, start, spread)[0]
+    theta, n_iter, converged = start[None], 0, False
+    damping: Array | float = COLD_DAMPING
+    while n_iter < max_iter and not converged:
+        steps = min(LEG, max_iter - n_iter)
+        leg = solve(
+            replace(problem, model=curve), theta, tol=tol * 1e-4, max_iter=steps, damping=damping
+        )
+        theta, damping = leg.theta, np.minimum(leg.damping, 1e2)
+        n_iter += max(int(leg.n_iter[0]), 1)
+        used = curve.steps_at(theta[0])
+        curve, errors = tuned(curve, theta[0], spread)
+        # Steps that were far off may have hidden a way down.
+        converged = bool(leg.converged[0] and np.abs(np.log10(curve.steps / used)).max() < 2)
+        problem = replace(problem, model=curve)
+        if not np.isfinite(leg.cost[0]) or not np.isfinite(problem.linearise(theta).system).all():
+            return _ended(problem, Members(curve, theta, problem.penalty, n_iter, False), False)
+        covariance = factor_covariance(problem, theta)
+        determined = covariance.least_eigenvalue > MAX_CONDITION**-2
+        if not determined and (whitened := _whitened(problem, errors, tol, max_iter - n_iter)):
+            problem, theta, extra = whitened
+            n_iter, converged, determined = n_iter + extra, True, True
+            covariance = factor_covariance(problem, theta)
+    members = Members(problem.model, theta, problem.penalty, n_iter, converged)
+    if converged:
+        members = _finished(problem, members, covariance)
+    return _ended(problem, members, determined)
+
+
+def weights_of(problem: Problem) -> Array:
+    return np.ones(problem.n_cells) if problem.weights is None else problem.weights[0, 0]
+
+
+def _ended(problem: Problem, members: Members, determined: bool) -> Descent:
+    descent = Descent(members, problem.residuals(members.theta)[0, 0], determined)
+    y, weights = problem.targets[0, 0], weights_of(problem)
+    # Where a curve is astronomically far from the data, steps fail for lack of digits.
+    if descent.rss > 1e6 * (variation(y, weights) + np.sum((weights * y) ** 2)) > 0:
+        return descent._replace(members=replace(members, converged=False))
+    return descent
+
+
+def _finished(problem: Problem, members: Members, covariance: Covariance) -> Members:
+    """A few Gauss-Newton steps on a stable factor, or failing that the full `polish`."""
+    root, point = covariance.root[0], problem.linearise(members.theta)
+    for _ in range(MAX_FINISHING_STEPS):
+        whitened = point.gradient @ root
+        if np.sum(whitened**2) <= FINISHED**2 * point.rss[0] / problem.n_cells:
+            return replace(members, theta=point.theta)
+        trial = problem.linearise(point.theta + whitened @ root.T)
+        nearer = np.linalg.norm(trial.gradient @ root) < 0.5 * np.linalg.norm(whitened)
+        if not (nearer and trial.rss[0] <= point.rss[0] * (1 + 1e-9)):
+            break
+        point = trial
+    return polish(problem, replace(members, theta=point.theta))
+
+
+def _whitened(
+    problem: Problem, errors: Array, tol: float, max_iter: int
+) -> tuple[Problem, Array, int] | None:
+    """The problem in uncorrelated parameters, its minimum, and the steps that took."""
+    curve, errors = with_long_steps(cast(Curve, problem.model), errors)
+    exact = replace(problem, model=replace(curve, derivative_error=0.0))
+    covariance = factor_covariance(exact, curve.tuned_at[None])
+    root = covariance.root[0]
+    # Each whitened column has unit length, and this much of it is error.
+    error = np.linalg.norm(errors[:, None] * covariance.column_scale.T * root, axis=0).max(
+        initial=0
+    )
+    if covariance.null_space.size or not error < 1e-3:
+        return None
+    noise = np.linalg.norm(problem.residuals(curve.tuned_at[None])) / np.sqrt(problem.n_cells)
+    unit = max(noise, 1e-6 * float(problem.targets.std()))
+    parameters = replace(curve.parameters, origin=curve.tuned_at, axes=root * unit)
+    curve = replace(curve, parameters=parameters)
+    problem, zero = replace(problem, model=curve), np.zeros((1, curve.n_params))
+    moves = STRAIGHT_REACH * np.vstack([np.eye(curve.n_params), -np.eye(curve.n_params)])
+    changes = (problem.residuals(zero) - problem.residuals(moves))[:, 0]
+    bends = np.linalg.norm(changes - moves @ problem.whole_jacobian(zero), axis=1)
+    if not bends.max() < STRAIGHT_REACH * unit / 2:
+        return None
+    solution = solve(problem, zero, tol=tol * 1e-4, max_iter=min(LEG, max_iter))
+    if not solution.converged[0]:
+        return None
+    return problem, solution.theta, int(solution.n_iter[0])

@@ -1,0 +1,67 @@
+"""Choose among parameters that fit the rows equally well.
+
+Many curves have mirror images: a width that enters squared, a phase, components that can
+trade places, or a wave's aliases on evenly spaced rows. The tame one does not swing between
+the rows, and is nearest to the user's start or, failing that, small and positive.
+"""
+
+from itertools import product
+
+import numpy as np
+
+from .._models.curve import Curve
+from .._solver.batch import Array
+
+# The roughness of the fastest wave that evenly spaced rows can show.
+NYQUIST_ROUGHNESS = np.pi / 2
+# Consecutive rows on which roughness is measured, and the step there, as a share of a gap.
+ROUGHNESS_ROWS, SLOPE_STEP = 256, 1e-4
+# What a negative sign counts, in e-folds of size. A height is more often negative than a rate.
+NEGATIVE_HEIGHT, NEGATIVE_RATE = 2.0, 3.0
+
+
+def tamest(curve: Curve, ties: Array, inputs: Array, hint: Array, linear: Array) -> Array:
+    """One of the ``(k, p)`` ties. ``hint`` is NaN where the user gave no start."""
+    rough = roughness(curve, ties, inputs)
+    ties = ties[rough <= max(1.05 * rough.min(), NYQUIST_ROUGHNESS)]
+    return ties[wildness(ties, hint, linear).argmin()]
+
+
+def roughness(curve: Curve, params: Array, inputs: Array) -> Array:
+    """How far each curve travels, going by its slopes, over how far the rows show it to."""
+    x = inputs[..., :ROUGHNESS_ROWS]
+    middle, step = (x[..., 1:] + x[..., :-1]) / 2, SLOPE_STEP * np.diff(x)
+    travel = (curve.call(params, middle + step) - curve.call(params, middle)) / SLOPE_STEP
+    ratio = np.abs(travel).sum(axis=1) / np.abs(np.diff(curve.call(params, x))).sum(axis=1)
+    return np.where(np.isnan(ratio), 1, ratio)
+
+
+def wildness(params: Array, hint: Array, linear: Array) -> Array:
+    """Distance from the hint and, to break ties, from small positive values."""
+    negative = np.where(linear, NEGATIVE_HEIGHT, NEGATIVE_RATE) * (params < 0)
+    gap = np.abs(params - hint) / (np.abs(params) + np.abs(hint))
+    hinted = np.isfinite(hint) & (hint != 0)
+    return np.where(hinted, gap**2, 1e-6 * (np.log1p(np.abs(params)) + negative)).sum(axis=1)
+
+
+def mirror_images(theta: Array) -> Array:
+    """Nonlinear parameters with signs changed, or a phase moved. Most are simply worse."""
+    images = [np.abs(theta), -theta, _each_in_turn(theta, -theta)]
+    for point, half_turn in product((theta, np.abs(theta), -theta), (0, np.pi)):
+        images.append(_each_in_turn(point, point % np.pi + half_turn))
+    return np.vstack(images)
+
+
+def unfolded(theta: Array, inputs: Array) -> Array:
+    """Each nonlinear parameter in turn, read as the alias of a frequency or of a period."""
+    gaps = np.diff(np.sort(inputs[0]), axis=1)
+    images = []
+    for rate in 1 / np.where(gaps > 0, gaps, np.inf).min(axis=1):
+        for cycle, power in product((rate, 2 * np.pi * rate), (1, -1)):
+            slowest = ((theta**power + cycle / 2) % cycle - cycle / 2) ** power
+            images.append(_each_in_turn(theta, slowest)[~np.isclose(slowest, theta, 0.01, 0)])
+    return np.vstack(images)
+
+
+def _each_in_turn(theta: Array, changed: Array) -> Array:
+    return np.where(np.eye(len(theta), dtype=bool), changed, theta)

@@ -1,0 +1,149 @@
+"""A curve whose linear parameters are always at their least-squares values.
+
+Most curves are linear in some parameters, such as heights and baselines. Solving for those
+exactly (variable projection) leaves fewer to guess, frees the rest from the scale of y,
+and straightens the valleys that they make together. The Jacobian is Kaufman's.
+
+References
+----------
+Golub, G. H. and Pereyra, V. (1973). The differentiation of pseudo-inverses and nonlinear
+least squares problems whose variables separate. SIAM J. Numer. Anal. 10, 413-432.
+
+Kaufman, L. (1975). A variable projection method for solving separable nonlinear least
+squares problems. BIT 15, 49-57.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._solver.batch import Array, dot, order_for
+from .._solver.model import Evaluation, Model
+from .curve import Curve
+
+# A basis vector is dropped if no more than this share of it is new.
+COLLINEAR = 1e-11
+# Far from a minimum a Jacobian needs few digits, and a longer step suits an integrator.
+STEP = 1e-6
+# A step that moves the curve by more than this share of the data's spread is too long.
+MAX_EFFECT = 1e-2
+
+
+@dataclass(frozen=True)
+class Separable(Model):
+    """A model of the nonlinear parameters alone. Its values are weighted, like ``targets``."""
+
+    curve: Curve
+    linear: Array  # (p,) flags
+    targets: Array  # (n,) already weighted
+    weights: Array  # (n,)
+
+    @property
+    def n_params(self) -> int:
+        return int(np.sum(~self.linear))
+
+    def evaluate(self, theta: Array, inputs: Array) -> "Projection":
+        return Projection(self, theta, inputs)
+
+
+class Projection(Evaluation):
+    """Call it with floating-point errors ignored."""
+
+    def __init__(self, model: Separable, theta: Array, inputs: Array) -> None:
+        self.model, self.inputs = model, inputs
+        order = order_for(len(theta), len(model.linear))
+        self.params = np.zeros((len(theta), len(model.linear)), order=order)
+        self.params[:, ~model.linear] = theta
+        self.offset = offset = self._call(self.params)
+        self.errors = model.targets - offset
+        self.directions: list[Array] = []
+        # A linear parameter's effect must stand clear of the offset's rounding.
+        unit = np.maximum(np.abs(offset).max(axis=1), 1) if model.linear.any() else 1
+        columns, triangle, moments = np.flatnonzero(model.linear).tolist(), [], []
+        for j in columns:
+            basis = self._call(self._with(j, unit)) - offset
+            size = np.sqrt(dot(basis, basis))
+            overlaps = self._project_out(basis)
+            length = np.sqrt(dot(basis, basis))
+            length[length <= COLLINEAR * size] = np.inf
+            basis /= length[:, None]
+            self.directions.append(basis)
+            triangle.append([*overlaps, length])
+            moments.append(dot(basis, self.errors))
+            self.errors -= moments[-1][:, None] * basis
+        for k in reversed(range(len(columns))):
+            solved = moments[k] / triangle[k][k]
+            self.params[:, columns[k]] = unit * solved
+            for i in range(k):
+                moments[i] -= triangle[k][i] * solved
+
+    def values(self) -> Array:
+        return (self.model.targets - self.errors)[:, None]
+
+    def jacobian(self) -> Array:
+        model = self.model
+        # A call that failed slowly would do so again at every step.
+        self.params[np.isnan(self.errors[:, 0])] = np.nan
+        centre = self._call(self.params) if self.directions else self.offset
+        shape = (len(self.params), model.n_params)
+        jacobian = np.empty((*shape, len(model.targets)), order=order_for(*shape))
+        too_much = (MAX_EFFECT * np.linalg.norm(model.targets - model.targets.mean())) ** 2
+        for k, j in enumerate(np.flatnonzero(~model.linear).tolist()):
+            value = self.params[:, j]
+            step = STEP * np.where(value == 0, 1, value)
+            change = self._call(self._with(j, value + step)) - centre
+            # A location on a clock's scale is huge beside the distance that matters.
+            if len(far := np.flatnonzero(dot(change, change) > too_much)):
+                step[far] *= STEP
+                change[far] = self._call(self._with(j, value + step)[far]) - centre[far]
+            self._project_out(change)
+            np.divide(change, ((value + step) - value)[:, None], out=jacobian[:, k])
+        return jacobian[:, :, None]
+
+    def _call(self, params: Array) -> Array:
+        return self.model.curve.call(params, self.inputs) * self.model.weights
+
+    def _with(self, j: int, value: Array | float) -> Array:
+        params = self.params.copy(order="K")
+        params[:, j] = value
+        return params
+
+    def _project_out(self, vectors: Array) -> list[Array]:
+        """Modified Gram-Schmidt, in place."""
+        overlaps = []
+        for direction in self.directions:
+            overlaps.append(dot(direction, vectors))
+            vectors -= overlaps[-1][:, None] * direction
+        return overlaps
+
+
+@np.errstate(all="ignore")
+def linear_parameters(curve: Curve, points: Array, inputs: Array) -> Array:
+    """Flags for a large set of parameters in which the curve is jointly linear at ``points``."""
+    n_points, n_params = points.shape
+    sizes = np.where(points == 0, 1, points)
+
+    def scaled(factors: Array) -> Array:
+        """``(len(factors), n_points, n)`` values, with the parameters times each row of factors."""
+        values = curve.call((factors[:, None] * sizes).reshape(-1, n_params), inputs)
+        return values.reshape(len(factors), n_points, -1)
+
+    def vanishes(*terms: Array) -> Array:
+        total, size = (np.abs(part).max(axis=-1) for part in (sum(terms), sum(map(np.abs, terms))))
+        return (total <= 1e-10 * size).all(axis=-1) & np.isfinite(size).all(axis=-1)
+
+    # Zero, because the projection evaluates there; a negative factor, to expose abs(a).
+    one = np.eye(n_params)
+    centre, at_zero, negated = scaled(np.ones((1, n_params))), scaled(1 - one), scaled(1 - 3 * one)
+    alone = vanishes(2 * centre, -3 * at_zero, negated) & ~vanishes(centre, -at_zero)
+    # Of two that multiply each other, take the one that scales more of the curve.
+    reach = np.abs(centre - at_zero).sum(axis=2) / np.abs(centre).sum(axis=2)
+    overall = np.isclose(reach, 1).all(axis=1)
+    chosen: list[int] = []
+    for j in sorted(np.flatnonzero(alone).tolist(), key=lambda j: not overall[j]):
+        if chosen:
+            both = scaled(1 - one[chosen] - one[j])
+            if not vanishes(centre, -at_zero[chosen], -at_zero[j], both).all():
+                continue
+        chosen.append(j)
+    return np.isin(np.arange(n_params), chosen)
