@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from sklearn_nlci import (
     CoverageDisplay,
@@ -157,6 +157,18 @@ def test_the_prediction_band_follows_sigma():
     assert_allclose(width(display.limits["95% prediction, delta"]), width(expected), rtol=0.01)
     with pytest.raises(ValueError, match="sigma does not apply"):
         IntervalDisplay.from_estimator(model, x, kind="confidence", sigma=1.0)
+
+
+@pytest.mark.parametrize("name", ["sigma", "sample_weight"])
+@pytest.mark.parametrize("shown", [slice(None), slice(None, 4, -2)])
+def test_by_default_the_band_follows_the_fits_own_sigma(name, shown):
+    x = np.random.default_rng(0).permutation(np.linspace(1, 10, 30))
+    y = np.random.default_rng(1).normal(x, 0.1 * x)
+    given = {f"curveregressor__{name}": x if name == "sigma" else x**-2}
+    model = make_pipeline(StandardScaler(), CurveRegressor(line, [0, 1]))
+    display = IntervalDisplay.from_estimator(model.fit(x[:, None], y, **given), x[shown, None])
+    expected = predict_interval(model, display.grid[:, None], kind="prediction", sigma=display.grid)
+    assert_allclose(width(display.limits["95% prediction, delta"]), width(expected), rtol=0.01)
 
 
 def test_a_profile_crosses_its_threshold_at_the_limit(bean):

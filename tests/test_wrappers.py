@@ -197,6 +197,45 @@ def test_cross_validation_needs_no_requests_under_routing(name):
         assert not core.get_metadata_routing().consumes("fit", [name, f"innermost_{name}"])
 
 
+@pytest.mark.parametrize("names", [["sigma"], ["sigma", "sample_weight"]])
+def test_a_scorer_that_misses_the_fits_sigma_refuses(names):
+    (X, y), given = s_curve(), dict.fromkeys(names, np.linspace(1, 5, 40))
+    model, scorer = CurveRegressor(line, [0, 1]), make_interval_scorer("interval_score")
+    with pytest.raises(ValueError, match="enable_metadata_routing"):
+        cross_validate(model, X, y, scoring=scorer, params=given, error_score="raise")
+    with pytest.warns(UserWarning) as caught:
+        search = GridSearchCV(model, {"tol": [1e-5]}, scoring=scorer).fit(X, y, **given)
+    assert "enable_metadata_routing" in str(caught[0].message) and np.isnan(search.best_score_)
+    with pytest.raises(ValueError, match="could not score"):
+        predict_interval(search, X)
+
+
+def test_weights_score_as_the_sigma_that_they_imply_and_zero_drops_a_row():
+    (X, y), weights = s_curve(), 1.0 + np.arange(40) % 5
+    model, scorer = CurveRegressor(line, [0, 1]), make_interval_scorer("interval_score")
+    sigma = weights[1:] ** -0.5
+    expected = scorer(model.fit(X[1:], y[1:], sigma=sigma), X[1:], y[1:], sigma=sigma)
+    weights[0], y[0], limits = 0, 100, []
+    for scaled in (weights, 1e-3 * weights):
+        assert scorer(model.fit(X, y, scaled), X, y, scaled) == pytest.approx(expected)
+        limits.append(cross_val_interval(model, X, y, cv=FOLDS, sample_weight=scaled))
+    assert_allclose(*limits)
+
+
+def test_a_scorer_needs_no_weights_that_are_all_alike_or_declined():
+    X, y = s_curve()
+    model, scorer = CurveRegressor(line, [0, 1]), make_interval_scorer("width")
+    plain, weighted = (
+        cross_validate(model, X, y, scoring=scorer, params=params)["test_score"]
+        for params in ({}, {"sample_weight": np.r_[100.5, np.full(39, 100)]})
+    )
+    assert_allclose(weighted, plain, rtol=0.005)
+    typical = model.fit(X, y, sigma=np.linspace(1, 5, 40)).predict_interval(X, kind="prediction")
+    assert scorer.set_score_request(sigma=False)(model, X, y) == pytest.approx(
+        -width(typical).mean()
+    )
+
+
 def test_a_step_that_asks_for_the_weights_gets_them_too():
     (X, y), weights = s_curve(), np.linspace(1, 5, 40)
     through_origin, test = CurveRegressor(lambda x, b: b * x, [1]), np.arange(40) < 8

@@ -57,9 +57,11 @@ class Axis:
         at, points = self.position(x), self.position(grid)
         nearest = np.searchsorted((points[1:] + points[:-1]) / 2, at)
         _, cell, counts = np.unique(nearest, return_inverse=True, return_counts=True)
-        centres = np.bincount(cell, at) / counts
-        squares = np.bincount(cell, (levels / levels.max()) ** 2) / counts
-        return levels.max() * np.exp(np.interp(points, centres, np.log(squares)) / 2)
+        centres, rms = np.bincount(cell, at) / counts, group_rms(levels, cell)
+        # On either axis this is exact for noise in proportion to x.
+        if self.is_logarithmic:
+            return np.exp(np.interp(points, centres, np.log(rms)))
+        return np.interp(points, centres, rms)
 
     def _log(self, x: Array) -> Array:
         """A logarithm that passes through zero, about a decade below the smallest value."""
@@ -72,3 +74,8 @@ class Axis:
             first, last = self._log(ends)
             x[1:-1] = np.sinh(np.linspace(first, last, n_points)[1:-1]) * self.smallest / 5
         return np.clip(x, ends[0], ends[1])
+
+
+def group_rms(levels: Array, group: Array) -> Array:
+    """The root mean square of ``levels`` in each of the groups 0, 1, 2 and so on."""
+    return np.sqrt(np.bincount(group, levels**2) / np.bincount(group))

@@ -6,14 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.spatial import KDTree
 
 from .._estimators import validation as check
 from .._solver.batch import Array
 from .._workflows.options import route_options
-from .._workflows.wrappers import predict_interval, unwrap
+from .._workflows.wrappers import Unwrapped, predict_interval, unwrap
 from .axes import axes_or_new, open_ends
 from .feature import Feature
-from .grid import Axis
+from .grid import Axis, group_rms
 
 
 class IntervalDisplay:
@@ -105,7 +106,8 @@ class IntervalDisplay:
             By default both for one method, and confidence for several.
         sigma : float or array-like of shape (n_samples,), default=None
             The noise level of each row of X, on the scale given to ``fit``. The prediction
-            band follows it along the feature.
+            band follows it along the feature. After a fit with ``sigma`` or ``sample_weight``,
+            the default is the level of the nearest training row.
         centered : bool, default=False
             Whether to subtract the curve, which shows small differences between methods.
         output : int, default=0
@@ -132,6 +134,8 @@ class IntervalDisplay:
         fitted, along = unwrap(estimator), Feature(X, feature)
         at_rows = fitted.predict(X)
         check.check_choice("output", output, range(at_rows.shape[1]))
+        if sigma is None and "prediction" in kinds and fitted.analysis.stated_by:
+            sigma = _nearest_training_sigma(fitted, X)
         levels = None if sigma is None else check.check_sigma(sigma, len(at_rows))
 
         def curve(values: Any) -> Array:
@@ -143,7 +147,7 @@ class IntervalDisplay:
             categories, grid = [str(point) for point in points], np.arange(len(points))
             shown, on_curve = np.full(len(values), True), curve(points)[values]
             if levels is not None:
-                levels = np.sqrt(np.bincount(values, levels**2) / np.bincount(values))
+                levels = group_rms(levels, values)
         else:
             shown = np.isfinite(along.numbers)  # an imputer lets the others through
             values = along.numbers[shown]
@@ -245,6 +249,16 @@ class IntervalDisplay:
         ax.plot(places.ravel(), heights, "o", color="black", markersize=4, label="fit")
         ax.set_xticks(self.grid, self.categories)
         ax.set_xlim(self.grid[0] - 0.5, self.grid[-1] + 0.7)
+
+
+def _nearest_training_sigma(fitted: Unwrapped, X: Any) -> Array:
+    """For each row, the root mean square level of the training rows at the nearest inputs."""
+    rows, levels = fitted.analysis.training_sigma
+    distinct, group = np.unique(rows, axis=0, return_inverse=True)
+    spans = np.ptp(distinct, axis=0)
+    spans[spans == 0] = 1
+    nearest = KDTree(distinct / spans).query(fitted.checked_rows(X) / spans)[1]
+    return group_rms(levels, group.ravel())[nearest]
 
 
 def _bands(

@@ -7,11 +7,15 @@ from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._estimators import validation as check
+from .._estimators.analysis import Analysis
 from .._saving.saved import PubliclyNamed
+from .._solver.batch import Array
 from .options import for_new_observations, noise_levels
 from .wrappers import predict_interval, unwrap
 
 METRICS = ("coverage", "width", "interval_score")
+# Noise levels within this ratio can pass for one: a 95% interval then covers at least 0.945.
+ALIKE = 1.02
 
 
 def make_interval_scorer(metric: str, **options: Any) -> "IntervalScorer":
@@ -29,8 +33,10 @@ def make_interval_scorer(metric: str, **options: Any) -> "IntervalScorer":
     Returns
     -------
     scorer : callable
-        ``scorer(estimator, X, y, sample_weight=None, sigma=None)``. Under metadata
-        routing, ask for those two with its ``set_score_request``.
+        ``scorer(estimator, X, y, sample_weight=None, sigma=None)``. After a fit with
+        either of those two it needs them too, so searches and ``cross_validate`` need
+        metadata routing. Decline them with its ``set_score_request`` to score every row at
+        the typical noise level. If the fit had no weights, they only weight the mean score.
 
     Examples
     --------
@@ -54,7 +60,7 @@ class IntervalScorer(PubliclyNamed):
 
     def __init__(self, metric: str, options: dict[str, Any]) -> None:
         self.metric, self.options = metric, options
-        self._requests: dict[str, bool | str | None] = {"sample_weight": None, "sigma": True}
+        self._requests: dict[str, bool | str | None] = {"sample_weight": True, "sigma": True}
 
     def __repr__(self) -> str:
         options = "".join(f", {name}={value!r}" for name, value in self.options.items())
@@ -68,13 +74,15 @@ class IntervalScorer(PubliclyNamed):
         sample_weight: ArrayLike | None = None,
         sigma: ArrayLike | None = None,
     ) -> float:
-        y = check.check_responses(np.asarray(y))
-        if sample_weight is not None and unwrap(estimator).analysis.stated_by:
-            sigma, sample_weight = (
-                noise_levels(len(y), sample_weight, sigma),
-                np.sign(sample_weight),
-            )
-        options = self.options if sigma is None else {**self.options, "sigma": sigma}
+        y, analysis = check.check_responses(np.asarray(y)), unwrap(estimator).analysis
+        weights, precisions = np.ones(len(y)), None
+        if sample_weight is not None:
+            weights = check.check_per_row("sample_weight", sample_weight, len(y))
+            if "sample_weight" in analysis.stated_by:
+                # They act through the intervals, as sigma does. Each row then counts once.
+                weights, precisions = np.sign(weights), weights
+        sigma = self.options.get("sigma") if sigma is None else sigma
+        options = {**self.options, "sigma": self._levels(analysis, len(y), precisions, sigma)}
         limits = predict_interval(estimator, X, **options)
         lower, upper = np.moveaxis(limits.reshape(*y.shape, 2), -1, 0)
         miss = np.maximum(lower - y, 0) + np.maximum(y - upper, 0)
@@ -84,8 +92,27 @@ class IntervalScorer(PubliclyNamed):
             "width": lower - upper,
             "interval_score": lower - upper - price * miss,
         }
-        weights = None if sample_weight is None else np.asarray(sample_weight)
-        return float(np.average(scores[self.metric].mean(axis=1), weights=weights))
+        used = weights != 0
+        return float(np.average(scores[self.metric][used].mean(axis=1), weights=weights[used]))
+
+    def _levels(
+        self, analysis: Analysis, n_rows: int, precisions: Array | None, sigma: ArrayLike | None
+    ) -> Array | None:
+        """The scored rows' noise levels, or None if the fit's typical level will do."""
+        n_received = (precisions is not None) + (sigma is not None)
+        if n_received >= len(analysis.stated_by):
+            return noise_levels(n_rows, precisions, sigma) if n_received else None
+        levels = analysis.training_sigma[1]
+        declined = all(self._requests[name] is False for name in analysis.stated_by)
+        if declined or levels.max() <= ALIKE * levels.min():
+            return None
+        requests = ", ".join(f"{name}=True" for name in analysis.stated_by)
+        raise ValueError(
+            f"The estimator was fitted with {' and '.join(analysis.stated_by)}, but the scorer "
+            "was not given the same for the rows that it scores, so their intervals would be "
+            "wrong. Call sklearn.set_config(enable_metadata_routing=True), and "
+            f"set_fit_request({requests}) on the estimator; or use cross_val_interval."
+        )
 
     def set_score_request(self, **requests: bool | str | None) -> Self:
         """Say whether ``sample_weight`` and ``sigma`` are routed to this scorer."""
