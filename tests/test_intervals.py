@@ -187,7 +187,7 @@ def test_strata_keep_their_sizes_and_their_residuals():
     X, y = s_curve(noise=0)
     quiet = X[:, 0] < -1
     y = np.random.default_rng(0).normal(X[:, 0], np.where(quiet, 0.01, 1))
-    model = CurveRegressor(line, [0, 1], random_state=0).fit(X, y)
+    model = CurveRegressor(line, [0, 1], noise="constant", random_state=0).fit(X, y)
     counts = Resampler(model._fit, "pairs", quiet.astype(int)).counts(50, np.random.SeedSequence(0))
     assert (counts[:, quiet].sum(axis=1) == quiet.sum()).all()
     errors = [

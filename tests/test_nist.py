@@ -17,7 +17,7 @@ every_problem = pytest.mark.parametrize("name", PROBLEMS["NIST"])
 @every_problem
 def test_certified_values(shared, name, start):
     case, starts, errors = PROBLEMS["read_nist"](shared / "nist", name)
-    model = CurveRegressor(case.func, starts[start]).fit(case.X, case.y)
+    model = CurveRegressor(case.func, starts[start], noise="constant").fit(case.X, case.y)
     assert_allclose(model.params_, case.hint, rtol=1e-6)
     if name != "Lanczos1":  # its residuals are rounding noise
         assert_allclose(np.sqrt(np.diag(model.covariance_)), errors, rtol=1e-4)

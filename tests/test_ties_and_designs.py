@@ -34,7 +34,9 @@ def test_ties_do_not_change_the_limits(counts, method):
     options = {"confidence_level": 0.8}
     if method not in ("delta", "profile", "conformal"):
         options |= {"kind": "confidence", "n_resamples": 999}
-    models = [CurveRegressor(line, [0, 1], random_state=0).fit(X, y) for y in responses]
+    models = [
+        CurveRegressor(line, [0, 1], noise="constant", random_state=0).fit(X, y) for y in responses
+    ]
     tied, untied = (limits_by(model, [[2]], method, **options) for model in models)
     assert_allclose(tied, untied, atol=0.1 * width(untied)[0])
 

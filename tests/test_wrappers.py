@@ -238,7 +238,8 @@ def test_a_scorer_needs_no_weights_that_are_all_alike_or_declined():
 
 def test_a_step_that_asks_for_the_weights_gets_them_too():
     (X, y), weights = s_curve(), np.linspace(1, 5, 40)
-    through_origin, test = CurveRegressor(lambda x, b: b * x, [1]), np.arange(40) < 8
+    through_origin = CurveRegressor(lambda x, b: b * x, [1], noise="constant")
+    test = np.arange(40) < 8
     with config_context(enable_metadata_routing=True):
         scaler = StandardScaler().set_fit_request(sample_weight=True)
         model = make_pipeline(scaler, through_origin)

@@ -130,7 +130,7 @@ class Analysis:
                 "since every refit's parameters are kept in memory. Use fewer."
             )
         if resampling is None:
-            varying = "wild" if fit.noise.varies else "residuals"
+            varying = fit.uncertainty.scheme_for_varying_noise if fit.noise.varies else "residuals"
             resampling = varying if strata is None else "pairs"
         check.check_choice("resampling", resampling, SCHEMES)
         if resampling not in ("pairs", "residuals"):

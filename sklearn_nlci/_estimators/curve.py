@@ -33,8 +33,11 @@ class CurveRegressor(NonlinearRegressor):
     jac : callable, default=None
         ``jac(x, *params)``, of shape ``(n, n_params)``. Without it, derivatives come from
         central differences with a step tuned to each parameter.
-    noise : {"constant", "varying", "auto"}, default="constant"
-        Whether the noise level depends on x. ``"auto"`` lets the data decide.
+    noise : {"auto", "constant", "varying"}, default="auto"
+        With ``"auto"`` the estimates are ``curve_fit``'s, and the intervals follow the noise
+        if the residuals clearly reject a constant level, or the one given by ``sigma``.
+        ``"constant"`` is the textbook case, equal to R. ``"varying"`` always learns the
+        noise, and also reweights the fit by it.
     max_iter : int, default=5000
         The most iterations of each run of the solver, in fits and refits.
     tol : float, default=1e-5
@@ -54,8 +57,8 @@ class CurveRegressor(NonlinearRegressor):
     params_ : ndarray of shape (n_params,)
         The estimates.
     covariance_ : ndarray of shape (n_params, n_params)
-        Their covariance, as ``curve_fit`` gives it. It is infinite for a parameter that
-        the data cannot determine.
+        Their covariance: ``curve_fit``'s unless the noise varies, and then the one that the
+        intervals use. It is infinite for a parameter that the data cannot determine.
     noise_std_ : float
         The noise's standard deviation, as a root mean square over the training rows.
     noise_varies_ : bool
@@ -94,7 +97,7 @@ class CurveRegressor(NonlinearRegressor):
         *,
         n_init: int | str = "auto",
         jac: Function | None = None,
-        noise: str = "constant",
+        noise: str = "auto",
         max_iter: int = 5000,
         tol: float = 1e-5,
         n_jobs: int | None = None,

@@ -7,16 +7,16 @@ import numpy as np
 from .._data.sample import Sample
 from .._data.scaling import Scaling
 from .._models.members import Members
-from .._noise.law import Stated
 from .._noise.noise import Noise
 from .._noise.shapes import Textbook
 from .._solver.batch import Array
 from .._solver.problem import Problem
 from .._solver.workers import Workers
 from .._uncertainty.classical import Classical, classical_freedom
+from .._uncertainty.learned_noise import LearnedNoise
 from .._uncertainty.mean_fit import MeanFit, linearise_fit, training_problem
 from .._uncertainty.posterior import learn_posterior, posterior_freedom
-from .noise import learn_noise
+from .noise import is_parametric, learn_noise
 from .record import Fit, Recipe
 
 MAX_ROUNDS = 3
@@ -44,7 +44,8 @@ def assemble(
     """
     fit = _assess(recipe, linearise_fit(sample, scaling, members, sample.precision, workers))
     settled = SETTLED_UNDER_DECAY if members.penalty.any() else SETTLED
-    for _ in range(MAX_ROUNDS):
+    # Under "auto" a parametric model keeps the estimates of plain least squares.
+    for _ in range(0 if recipe.noise == "auto" and is_parametric(fit) else MAX_ROUNDS):
         precision = _learned_precision(fit)
         if not provisional and np.std(np.log(precision / fit.precision)) / 2 < settled:
             break
@@ -52,6 +53,8 @@ def assemble(
         members, provisional = refine(problem, members), False
         del problem  # with a million rows, a second copy matters
         fit = _assess(recipe, linearise_fit(sample, scaling, members, precision, workers))
+    if is_parametric(fit) and fit.noise.varies:
+        return Fit.of(recipe, fit.noise, LearnedNoise.under(fit.uncertainty, fit.noise))
     if not members.penalty.any():
         return fit
     posterior = learn_posterior(
@@ -68,7 +71,7 @@ def _assess(recipe: Recipe, mean: MeanFit) -> Fit:
         dof, dofs = classical_freedom(mean)
     if dof <= 0:
         unknown = np.full(len(dofs), np.inf)
-        noise = Noise(unknown, (Stated(),) * len(dofs), Textbook(mean.residuals))
+        noise = Noise(unknown, ((),) * len(dofs), Textbook(mean.residuals))
         return Fit.of(recipe, noise, Classical(mean, unknown, dof))
     squares = np.sum(mean.precision * mean.residuals**2, axis=1)
     uncertainty = Classical(mean, np.maximum(squares / dofs, mean.rounding**2), dof)

@@ -1,17 +1,32 @@
-"""Learn the noise from a fit's residuals: its law, its level and its shape."""
+"""Learn the noise from a fit's residuals: its laws, its level and its shape.
+
+Laws are tried in turn, each on what the earlier ones leave: another power of the stated levels,
+a power of the mean, and a smooth function of the inputs. One is kept only if it clearly wins.
+"""
+
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from .._noise.law import Law, Rows, Stated
+from .._noise.law import Law, Rows, relative_levels
 from .._noise.noise import Noise
+from .._noise.powers import Residuals, fit_power_of_mean, fit_power_of_sigma, look_like_counts
 from .._noise.shapes import Textbook, fit_tails
-from .._noise.smooth import fit_smooth_law
-from .._solver.batch import Array
+from .._noise.smooth import fit_smooth_law, may_vary_smoothly
+from .._solver.batch import Array, spread_rows
 from .._uncertainty.base import Uncertainty
 from .._uncertainty.mean_fit import MeanFit
 
 # Residuals below this many roundings say nothing about how the noise varies.
 LEAST_VISIBLE_NOISE = 1e3
+# With fewer degrees of freedom than this, a power would be fitted to one or two residuals.
+LEAST_DOF = 4
+# This many rows settle a power well enough.
+POWER_ROWS = 2000
+# A parametric model should keep the textbook's intervals, so of a smooth law it asks this much
+# more log-likelihood. Constant noise then gets one about once in 500 data sets.
+PARAMETRIC_SURPLUS = 3.0
 # Residuals are divided by this power of 1 - leverage. Under weight decay the rows that a
 # flexible model leans on look quiet, so there it goes most of the way to leaving each out.
 LEVERAGE_POWER, LEVERAGE_POWER_UNDER_DECAY = 0.5, 0.85
@@ -19,21 +34,23 @@ LEVERAGE_POWER, LEVERAGE_POWER_UNDER_DECAY = 0.5, 0.85
 MAX_HELD_OUT_SHIFT = 10
 
 
-def learn_noise(choice: str, uncertainty: Uncertainty, dofs: Array) -> Noise:
+def learn_noise(choice: str, plain: Uncertainty, dofs: Array) -> Noise:
     """``choice`` is the ``noise`` parameter, and ``dofs`` are each output's."""
-    fit, all_rows = uncertainty.mean, uncertainty.mean.noise_rows()
-    visible = uncertainty.variance >= (LEAST_VISIBLE_NOISE * fit.rounding) ** 2
+    fit, all_rows = plain.mean, plain.mean.noise_rows()
+    visible = plain.variance >= (LEAST_VISIBLE_NOISE * fit.rounding) ** 2
     laws, held_out_ratio = zip(
         *(
-            _learn_law(choice if visible[output] else "constant", fit, output, rows)
+            _learn_laws(choice if visible[output] else "constant", plain, output, rows)
             for output, rows in enumerate(all_rows)
         )
     )
-    scales = np.array([law.scale(rows) for law, rows in zip(laws, all_rows)])
+    scales = np.array([relative_levels(*pair) for pair in zip(laws, all_rows)])
+    if any(laws) and is_parametric(fit):
+        fit = fit.reweighted(scales**-2)
     errors = fit.residuals / scales
     levels = np.maximum(np.sqrt(np.sum(errors**2, axis=1) / dofs), fit.rounding)
-    if choice == "constant" and not fit.members.penalty.any():
-        return Noise(levels, laws, textbook_shape(uncertainty))
+    if not any(laws) and not fit.members.penalty.any():
+        return Noise(levels, laws, textbook_shape(plain))
 
     errors /= np.sqrt(fit.unexplained_share)
     size = np.sqrt(np.mean(errors**2, axis=1))
@@ -41,22 +58,60 @@ def learn_noise(choice: str, uncertainty: Uncertainty, dofs: Array) -> Noise:
     # Intervals add the members' disagreement, of which the residuals already hold some.
     disagreement = fit.members.values(all_rows[0].inputs[None]).var(axis=0)
     errors /= np.sqrt(1 + disagreement / (levels[:, None] * scales) ** 2)
-    return Noise(levels, laws, fit_tails(errors, uncertainty.dof))
+    return Noise(levels, laws, fit_tails(errors, plain.dof))
+
+
+def is_parametric(fit: MeanFit) -> bool:
+    """Whether the residuals are one output's errors, less their part in a few directions."""
+    return len(fit.residuals) == 1 and not fit.members.penalty.any()
 
 
 def textbook_shape(uncertainty: Uncertainty) -> Textbook:
     return Textbook(uncertainty.residual_pool() / np.sqrt(uncertainty.variance)[:, None])
 
 
-def _learn_law(choice: str, fit: MeanFit, output: int, rows: Rows) -> tuple[Law, Array]:
-    """One output's law; and each row's level without that row, over its level with it."""
-    stated = Stated(), np.ones_like(rows.mean)
+def _learn_laws(
+    choice: str, plain: Uncertainty, output: int, rows: Rows
+) -> tuple[tuple[Law, ...], Array]:
+    """One output's laws; and each row's level without that row, over its level with it."""
+    fit, unchanged = plain.mean, np.ones_like(rows.mean)
     if choice == "constant":
-        return stated
-    residuals, share = fit.residuals[output], fit.unexplained_share[output]
+        return (), unchanged
+    laws = _learn_powers(fit, output, rows) if plain.dof >= LEAST_DOF else ()
+    scale = relative_levels(laws, rows)
+    if laws and is_parametric(fit):
+        fit = fit.reweighted(scale[None] ** -2)
+    errors, forced = _corrected_residuals(fit, output) / scale, choice == "varying" and not laws
+    if is_parametric(fit) and not forced and not may_vary_smoothly(rows, errors):
+        return laws, unchanged
+    shift = np.minimum(1 / fit.unexplained_share[output] - 1, MAX_HELD_OUT_SHIFT)
+    smooth = fit_smooth_law(rows._replace(mean=rows.mean - fit.residuals[output] * shift), errors)
+    if forced or smooth.surplus > PARAMETRIC_SURPLUS * is_parametric(fit):
+        return (*laws, smooth.law), smooth.held_out_ratio
+    return laws, unchanged
+
+
+def _learn_powers(fit: MeanFit, output: int, all_rows: Rows) -> tuple[Law, ...]:
+    used = spread_rows(len(all_rows.mean), POWER_ROWS)
+    rows = Rows(*(part[..., used] for part in all_rows))
+    fitters: list[Callable[[Rows, Residuals], Law | None]]
+    if is_parametric(fit):
+        gradient = fit.response(fit.sample.X[used]).gradient(fit.members.theta[0])
+        values, design = fit.residuals[0, used], gradient.T @ fit.covariance.root[0]
+        Y, fitted = fit.sample.Y[:, 0], fit.scaling.responses(all_rows.mean)
+        counts = not fit.sample.stated_by and look_like_counts(Y, fitted, len(Y) - design.shape[1])
+        fitters = [fit_power_of_sigma, partial(fit_power_of_mean, counts=counts)]
+    else:
+        values, design = _corrected_residuals(fit, output)[used], np.empty((len(used), 0))
+        fitters = [fit_power_of_sigma]
+    laws: tuple[Law, ...] = ()
+    for fitter in fitters:
+        scale = relative_levels(laws, rows)
+        if law := fitter(rows, Residuals(values / scale, design / scale[:, None])):
+            laws = (*laws, law)
+    return laws
+
+
+def _corrected_residuals(fit: MeanFit, output: int) -> Array:
     power = LEVERAGE_POWER_UNDER_DECAY if fit.members.penalty.any() else LEVERAGE_POWER
-    held_out_mean = rows.mean - residuals * np.minimum(1 / share - 1, MAX_HELD_OUT_SHIFT)
-    result = fit_smooth_law(rows._replace(mean=held_out_mean), residuals / share**power)
-    if choice == "auto" and not result.supported:
-        return stated
-    return result.law, result.held_out_ratio
+    return fit.residuals[output] / fit.unexplained_share[output] ** power

@@ -1,7 +1,13 @@
-"""How the noise level differs from row to row."""
+"""How the noise level differs from row to row.
+
+The level starts as the one that the user stated. Each law that is learned then multiplies it.
+"""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from .._solver.batch import Array
 
@@ -16,12 +22,14 @@ class Rows(NamedTuple):
 
 class Law(ABC):
     @abstractmethod
-    def scale(self, rows: Rows) -> Array:
-        """Each row's noise level, up to a common factor."""
+    def log_factor(self, rows: Rows) -> Array:
+        """The logarithm of what it multiplies each row's level by."""
+
+    def doubt(self, rows: Rows) -> Array:
+        """A ``(k, n)`` factor of the covariance of `log_factor`, as far as that is known."""
+        return np.empty((0, len(rows.mean)))
 
 
-class Stated(Law):
-    """The levels that the user gave, which without ``sigma`` are all the same."""
-
-    def scale(self, rows: Rows) -> Array:
-        return rows.sigma
+def relative_levels(laws: Sequence[Law], rows: Rows) -> Array:
+    """Each row's noise level, up to a common factor."""
+    return rows.sigma * np.exp(sum(law.log_factor(rows) for law in laws))

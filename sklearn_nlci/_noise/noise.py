@@ -5,20 +5,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._solver.batch import Array
-from .law import Law, Rows, Stated
+from .law import Law, Rows, relative_levels
 from .shapes import Shape
 
 
 @dataclass(frozen=True)
 class Noise:
-    levels: Array  # (n_outputs,) the factor that each law leaves open
-    laws: tuple[Law, ...]  # one for each output
+    levels: Array  # (n_outputs,) the factor that the laws leave open
+    laws: tuple[tuple[Law, ...], ...]  # each output's
     shape: Shape
 
     @property
     def varies(self) -> bool:
         """Whether anything but the stated levels was learned."""
-        return not all(isinstance(law, Stated) for law in self.laws)
+        return any(self.laws)
 
     def deviation(self, inputs: Array, mean: Array, sigma: Array | float) -> Array:
         """At ``(1, n_features, n)`` inputs with ``(n_outputs, n)`` predictions.
@@ -26,8 +26,12 @@ class Noise:
         ``sigma`` is each row's stated level, over the sample's unit.
         """
         stated = np.broadcast_to(sigma, mean.shape[1:])
-        scales = [law.scale(Rows(inputs[0], own, stated)) for law, own in zip(self.laws, mean)]
-        return self.levels[:, None] * scales
+        rows = [Rows(inputs[0], own, stated) for own in mean]
+        return self.levels[:, None] * [relative_levels(*pair) for pair in zip(self.laws, rows)]
+
+    def doubt(self, output: int, rows: Rows) -> Array:
+        """`Law.doubt`, of all of an output's laws."""
+        return np.vstack([law.doubt(rows) for law in self.laws[output]])
 
     def draw(self, n_draws: int, rng: np.random.Generator) -> Array:
         """``(n_outputs, n_draws)`` errors in deviations: even quantiles, shuffled."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from .._solver.batch import Array, spread_rows
 from .law import Law, Rows
+from .powers import score_statistics
 
 N_KNOTS = 17
 MAX_ROWS = 20_000
@@ -29,6 +30,8 @@ LEAST_DISPERSION = 0.5
 # The gain in log-likelihood, overall and for each variable, that pays for having tuned each
 # term's size on the same rows.
 MARGIN, MARGIN_PER_VARIABLE = 5, 0.2
+# A law that gains so much has a score above this on one of the first few cosines.
+LEAST_SCORE, SCORED_TERMS = 2.5, 4
 
 
 @dataclass(frozen=True)
@@ -38,25 +41,35 @@ class SmoothLaw(Law):
     offset: float
     bounds: Array  # of log sigma over the training rows
 
-    def scale(self, rows: Rows) -> Array:
+    def log_factor(self, rows: Rows) -> Array:
         variables, log_scale = [*rows.inputs, rows.mean], np.full(len(rows.mean), self.offset)
         for values, knots, coefficients in zip(variables, self.knots, self.coefficients):
             log_scale += coefficients @ _cosines(values, knots, len(coefficients))
-        return rows.sigma * np.exp(np.clip(log_scale, *self.bounds))
+        return np.clip(log_scale, *self.bounds)
 
 
 class SmoothFit(NamedTuple):
     law: SmoothLaw
-    supported: bool  # whether it clearly beats constant noise, leaving each row out
+    surplus: float  # its gain over constant noise with each row left out, less the margin
     held_out_ratio: Array  # each row's level without that row, over its level with it
 
 
+def may_vary_smoothly(rows: Rows, residuals: Array) -> bool:
+    """A quick look at whether `fit_smooth_law` could show a surplus."""
+    used = spread_rows(len(residuals), MAX_ROWS)
+    variables = np.vstack([rows.inputs[:, used], rows.mean[used]])
+    ranks = np.array([np.sort(values).searchsorted(values) for values in variables]) / len(used)
+    cosines = np.cos(np.pi * np.arange(1, SCORED_TERMS + 1)[:, None, None] * ranks)
+    scores = score_statistics(cosines.reshape(-1, len(used)), residuals[used])
+    return bool(np.abs(scores).max() > LEAST_SCORE)
+
+
 def fit_smooth_law(rows: Rows, residuals: Array) -> SmoothFit:
-    """Fit to residuals that have been corrected for leverage."""
+    """Fit to residuals that have been corrected for leverage, and for the earlier laws."""
     held_out_ratio = np.ones(len(residuals))
     used = spread_rows(len(residuals), MAX_ROWS)
     variables = [values[used] for values in (*rows.inputs, rows.mean)]
-    size = np.abs(residuals[used] / rows.sigma[used]) ** POWER
+    size = np.abs(residuals[used]) ** POWER
     size = size / (size.mean() or 1) + 1e-9
     n_variables = len(variables)
     n_terms = int(np.clip(N_TERMS // n_variables, *TERM_RANGE))
@@ -94,7 +107,7 @@ def fit_smooth_law(rows: Rows, residuals: Array) -> SmoothFit:
         float(offset - coefficients @ centre) / POWER,
         np.array([log_size.min(), log_size.max()]) / POWER,
     )
-    return SmoothFit(law, bool(gain > MARGIN + MARGIN_PER_VARIABLE * n_variables), held_out_ratio)
+    return SmoothFit(law, gain - MARGIN - MARGIN_PER_VARIABLE * n_variables, held_out_ratio)
 
 
 def _cosines(values: Array, knots: Array, n_terms: int) -> Array:

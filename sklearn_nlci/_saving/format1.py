@@ -45,7 +45,7 @@ def migrate(state: dict[str, Any]) -> dict[str, Any]:
         "noise": {
             "levels": noise["levels"],
             "laws": [
-                {"kind": "stated"} if curve is None else {"kind": "smooth", **_fields(curve)}
+                [] if curve is None else [{"kind": "smooth", **_fields(curve)}]
                 for curve in noise["curves"]
             ],
             "tails": noise["tails"] and _fields(noise["tails"]),

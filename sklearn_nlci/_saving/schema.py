@@ -12,8 +12,9 @@ from .._data.scaling import Scaling
 from .._fitting.noise import textbook_shape
 from .._fitting.record import Fit
 from .._models.members import Members
-from .._noise.law import Law, Stated
+from .._noise.law import Law
 from .._noise.noise import Noise
+from .._noise.powers import PowerOfMean, PowerOfSigma
 from .._noise.shapes import Tails
 from .._noise.smooth import SmoothLaw
 from .._solver.threads import numerical_work
@@ -21,11 +22,18 @@ from .._solver.workers import SERIAL
 from .._uncertainty.base import Uncertainty
 from .._uncertainty.classical import Classical
 from .._uncertainty.edges import Edges
+from .._uncertainty.learned_noise import LearnedNoise
 from .._uncertainty.mean_fit import MeanFit, linearise_fit
 from .._uncertainty.posterior import Posterior
 from .models import load_model, save_model
 
 Plain = dict[str, Any]
+
+LAWS: dict[str, tuple[type, tuple[str, ...]]] = {
+    "smooth": (SmoothLaw, ("knots", "coefficients", "offset", "bounds")),
+    "power of mean": (PowerOfMean, ("coefficients", "spread", "floors", "least_mean")),
+    "power of sigma": (PowerOfSigma, ("coefficients", "spread")),
+}
 
 
 def save_fit(fit: Fit) -> Plain:
@@ -77,38 +85,34 @@ def load_fit(saved: Plain) -> Fit:
     )
     mean = linearise_fit(sample, scaling, members, solution["precision"], SERIAL)
     uncertainty = _load_uncertainty(saved["uncertainty"], mean)
-    return Fit.of(recipe, _load_noise(saved["noise"], uncertainty), uncertainty)
+    noise = _load_noise(saved["noise"], uncertainty)
+    if saved["uncertainty"]["kind"] == "learned noise":
+        uncertainty = LearnedNoise.under(uncertainty, noise)
+    return Fit.of(recipe, noise, uncertainty)
 
 
 def _save_noise(noise: Noise) -> Plain:
     shape = noise.shape
     tails = {"scores": shape.scores, "errors": shape.errors} if isinstance(shape, Tails) else None
-    return {"levels": noise.levels, "laws": [*map(_save_law, noise.laws)], "tails": tails}
+    laws = [[_save_law(law) for law in own] for own in noise.laws]
+    return {"levels": noise.levels, "laws": laws, "tails": tails}
 
 
 def _load_noise(saved: Plain, uncertainty: Uncertainty) -> Noise:
-    laws, tails = tuple(map(_load_law, saved["laws"])), saved["tails"]
+    laws, tails = tuple(tuple(map(_load_law, own)) for own in saved["laws"]), saved["tails"]
     if tails is None:
         return Noise(saved["levels"], laws, textbook_shape(uncertainty))
     return Noise(saved["levels"], laws, Tails(tails["scores"], tails["errors"], uncertainty.dof))
 
 
 def _save_law(law: Law) -> Plain:
-    if isinstance(law, SmoothLaw):
-        return {
-            "kind": "smooth",
-            "knots": law.knots,
-            "coefficients": law.coefficients,
-            "offset": law.offset,
-            "bounds": law.bounds,
-        }
-    return {"kind": "stated"}
+    kind = next(kind for kind, (cls, _) in LAWS.items() if type(law) is cls)
+    return {"kind": kind, **{name: getattr(law, name) for name in LAWS[kind][1]}}
 
 
 def _load_law(saved: Plain) -> Law:
-    if saved["kind"] == "smooth":
-        return SmoothLaw(saved["knots"], saved["coefficients"], saved["offset"], saved["bounds"])
-    return Stated()
+    cls, names = LAWS[saved["kind"]]
+    return cls(**{name: saved[name] for name in names})
 
 
 def _save_uncertainty(uncertainty: Uncertainty) -> Plain:
@@ -117,7 +121,10 @@ def _save_uncertainty(uncertainty: Uncertainty) -> Plain:
         edges = uncertainty.edges
         drift = {"low": edges.low, "span": edges.span, "rise": edges.rise}
         return {"kind": "posterior", **shared, "drift": drift}
-    return {"kind": "classical", **shared}
+    return {
+        "kind": "learned noise" if isinstance(uncertainty, LearnedNoise) else "classical",
+        **shared,
+    }
 
 
 def _load_uncertainty(saved: Plain, mean: MeanFit) -> Uncertainty:

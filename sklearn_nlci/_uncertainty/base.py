@@ -35,6 +35,8 @@ class Uncertainty(ABC):
     profile_accuracy: ClassVar[float] = 1e-3
     #: Up to this many rows, a jackknife refit says more than its first step does.
     max_jackknife_rows: ClassVar[int] = 200
+    #: The default resampling when the noise varies.
+    scheme_for_varying_noise: ClassVar[str] = "wild"
 
     @abstractmethod
     def dimension(self, n_cells: int) -> int:

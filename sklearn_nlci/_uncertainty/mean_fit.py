@@ -13,7 +13,7 @@ from .._noise.law import Rows
 from .._solver.batch import Array
 from .._solver.model import Model
 from .._solver.problem import Problem
-from .._solver.workers import Workers
+from .._solver.workers import SERIAL, Workers
 from .covariance import Covariance, assess_members
 
 # A row that the fit passes through still leaves this share of its error in its residual.
@@ -75,6 +75,15 @@ class MeanFit:
         """Blocks of rows with the first member's ``root' J'``, ``(rank, n_outputs, rows)``."""
         for rows, jacobian in self.problem.weighted_jacobians(self.members.theta[:1]):
             yield rows, np.tensordot(self.covariance.root[0], jacobian[0], axes=(0, 0))
+
+    def reweighted(self, precision: Array) -> "MeanFit":
+        """The residuals and leverages that other weights would give a linear model's fit."""
+        fit = linearise_fit(self.sample, self.scaling, self.members, precision, SERIAL)
+        weights = np.sqrt(fit.precision)
+        parts = list(fit.whitened_jacobians())
+        step = sum(np.tensordot(part, (weights * fit.residuals)[:, rows]) for rows, part in parts)
+        change = np.concatenate([np.tensordot(step, part, 1) for _, part in parts], axis=1)
+        return replace(fit, residuals=fit.residuals - change / weights)
 
     def noise_rows(self) -> list[Rows]:
         """The training rows, as each output's noise law sees them."""

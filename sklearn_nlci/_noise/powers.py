@@ -1,0 +1,132 @@
+"""Noise that is a power of the mean, or another power of the stated level than the first.
+
+Each law has a grid of candidates, which are compared by their restricted likelihood in the
+linearised model. The law is their average under that likelihood, and their spread is its doubt.
+
+References
+----------
+Carroll, R. J. and Ruppert, D. (1988). Transformation and Weighting in Regression. Chapman and
+Hall. Chapter 3.
+
+Cook, R. D. and Weisberg, S. (1983). Biometrika, 70, 1-10.
+"""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import chdtr, softmax
+
+from .._solver.batch import Array
+from .law import Law, Rows
+
+# Counts have the power 0.5 and proportional noise has 1.
+MEAN_POWERS = np.arange(1, 17) / 10
+# The means below which the noise levels off, as shares of the greatest mean.
+FLOORS = np.array([1e-4, 0.003, 0.01, 0.03, 0.1, 0.3])
+# Weights that say nothing about the noise have the power 0; variances passed as sigma have 0.5,
+# and 1 / sigma passed as weights has 2.
+SIGMA_POWERS = np.arange(-5, 26) / 10
+# The gains in log-likelihood that reject the stated levels. Where those are right, about 1.2%
+# of data sets reach the first, and 0.2% the second.
+MEAN_MARGIN, SIGMA_MARGIN = 2.9, 4.8
+# Whole numbers whose variance is their mean are very likely counts, so less evidence will do.
+COUNT_MARGIN = 0.3
+# Nearly all data sets that reach a margin have a score statistic above this, which is cheaper.
+LEAST_SCORE = 1.0
+
+
+class Residuals(NamedTuple):
+    """A fit's residuals, over the noise levels that are assumed so far."""
+
+    values: Array  # (n,)
+    design: Array  # (n, rank): the directions that the fit has taken out of them
+
+
+@dataclass(frozen=True)
+class _PowerLaw(Law):
+    """Its logarithm is linear in a constant and some terms."""
+
+    coefficients: Array  # (1 + n_terms,)
+    spread: Array  # (k, 1 + n_terms): a factor of their covariance
+
+    @abstractmethod
+    def terms(self, rows: Rows) -> Array:
+        """Shape ``(n_terms, n)``."""
+
+    def log_factor(self, rows: Rows) -> Array:
+        return self.coefficients[0] + self.coefficients[1:] @ self.terms(rows)
+
+    def doubt(self, rows: Rows) -> Array:
+        return self.spread[:, :1] + self.spread[:, 1:] @ self.terms(rows)
+
+    def fitted(self, rows: Rows, residuals: Residuals, slopes: Array, margin: float) -> Self | None:
+        """The average of candidates with these ``(count, n_terms)`` slopes, if one wins clearly."""
+        log_factors = np.vstack([np.zeros(len(rows.mean)), slopes @ self.terms(rows)])
+        likelihood, log_level = _restricted_likelihood(residuals, log_factors)
+        if not likelihood[1:].max() > likelihood[0] + margin:
+            return None
+        chances, candidates = softmax(likelihood[1:]), np.column_stack([log_level[1:], slopes])
+        mean = chances @ candidates
+        spread = np.linalg.qr(np.sqrt(chances)[:, None] * (candidates - mean)).R
+        mean[0] -= log_level[0]
+        return replace(self, coefficients=mean, spread=spread)
+
+
+@dataclass(frozen=True)
+class PowerOfMean(_PowerLaw):
+    floors: Array
+    least_mean: float  # in size, over the training rows. The noise falls no further.
+
+    def terms(self, rows: Rows) -> Array:
+        size = np.maximum(np.abs(rows.mean), self.least_mean)
+        return np.log(np.hypot(size, self.floors[:, None]) / self.floors[-1])
+
+
+@dataclass(frozen=True)
+class PowerOfSigma(_PowerLaw):
+    def terms(self, rows: Rows) -> Array:
+        return np.log(rows.sigma)[None]
+
+
+def fit_power_of_mean(rows: Rows, residuals: Residuals, counts: bool) -> PowerOfMean | None:
+    size = np.abs(rows.mean)
+    if not size.any():
+        return None
+    blank = PowerOfMean(np.empty(0), np.empty(0), FLOORS * size.max(), float(size.min()))
+    if not (counts or score_statistics(blank.terms(rows), residuals.values).max() > LEAST_SCORE):
+        return None
+    slopes = np.kron(np.eye(len(FLOORS)), MEAN_POWERS[:, None])
+    return blank.fitted(rows, residuals, slopes, COUNT_MARGIN if counts else MEAN_MARGIN)
+
+
+def fit_power_of_sigma(rows: Rows, residuals: Residuals) -> PowerOfSigma | None:
+    blank = PowerOfSigma(np.empty(0), np.empty(0))
+    if not abs(score_statistics(blank.terms(rows), residuals.values)[0]) > LEAST_SCORE:
+        return None
+    return blank.fitted(rows, residuals, SIGMA_POWERS[:, None] - 1, SIGMA_MARGIN)
+
+
+def look_like_counts(y: Array, mean: Array, dof: float) -> bool:
+    """Whether they are whole numbers that pass Pearson's test of Poisson scatter, at 1%."""
+    if (y < 0).any() or (y % 1).any():
+        return False
+    return bool(0.005 < chdtr(dof, np.sum((y - mean) ** 2 / np.maximum(mean, 1))) < 0.995)
+
+
+def score_statistics(terms: Array, residuals: Array) -> Array:
+    """For each of ``(k, n)`` terms, a standard normal score of its link to the residuals' size."""
+    centred, size = terms - terms.mean(axis=1, keepdims=True), np.abs(residuals)
+    lengths = np.linalg.norm(centred, axis=1) * size.std()
+    return centred @ size / np.where(lengths > 1e-9 * size.mean(), lengths, np.inf)
+
+
+def _restricted_likelihood(residuals: Residuals, log_factors: Array) -> tuple[Array, Array]:
+    """For each of ``(count, n)`` candidates, its log-likelihood and its best log level."""
+    table = np.column_stack([residuals.design, residuals.values])
+    triangles = np.linalg.qr(np.exp(-log_factors)[:, :, None] * table, mode="r")
+    log_pivots = np.log(np.abs(np.diagonal(triangles, axis1=1, axis2=2)))
+    dof = len(table) - residuals.design.shape[1]
+    log_level = log_pivots[:, -1] - np.log(dof) / 2
+    return -log_factors.sum(axis=1) - log_pivots[:, :-1].sum(axis=1) - dof * log_level, log_level
