@@ -277,9 +277,9 @@ def held_back():
         table("datasets::lynx", "time", "value",
               lambda x, a, b, t, c: c + a * sin(2 * pi * x / t) + b * cos(2 * pi * x / t),
               [1000, 1000, 9.63, 1500]),
-        table("datasets::co2", "time", "value",
-              lambda x, c, a, k, b, phase: c + a * exp(k * (x - 1959))
-              + b * sin(2 * pi * x + phase), [260, 55, 0.016, 2.8, 0]),
+        table("datasets::AirPassengers", "time", "value",
+              lambda x, a, k, b, phase: a * exp(k * (x - 1949)) * (1 + b * sin(2 * pi * x + phase)),
+              [130, 0.12, 0.15, -1.5]),
         table("carData::USPop", "year", "population",
               lambda x, a, b, c: a / (1 + exp(-(b + c * x))), [440, -42.7, 0.0216]),
         table("MASS::steam", "Temp", "Press",

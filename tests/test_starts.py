@@ -1,5 +1,6 @@
 """Curves that find their optimum from a poor start, or from none."""
 
+import warnings
 from functools import partial
 
 import numpy as np
@@ -127,6 +128,20 @@ def test_named_starts_say_which_component_is_which(middles):
     assert_allclose(model.params_[[1, 4]], np.where(np.less(middles, 50), 30, 65), atol=0.5)
 
 
+@pytest.mark.parametrize(
+    ("func", "truth"),
+    [
+        (lambda x, knot, a, b: a + b * np.maximum(x - knot, 0), [1978, 3, 0.2]),
+        (lambda x, knot, a: a + np.abs(x - knot), [1990, -5]),
+        (lambda x, top, b, a: np.minimum(a + b * (x - 1950), top), [40, 1, 2]),
+    ],
+)
+def test_a_kink_is_not_taken_for_a_linear_parameter(func, truth):
+    x = np.arange(1950.0, 2020)
+    y = func(x, *truth) + errors(70, 0.2)
+    assert_allclose(fitted(func, x, y).params_, curve_fit(func, x, y, truth)[0], rtol=1e-3)
+
+
 def test_the_search_ignores_random_state():
     assert_array_equal(*(fitted(gaussian, *LINE, random_state=k).params_ for k in (0, None)))
 
@@ -166,6 +181,18 @@ def test_good_fits_of_awkward_kinds_do_not_warn(seed, given):
         y = func(inputs, *truth) + noise
         model = fitted(func, inputs, y, truth if given else None)
         assert model.converged_ and rss(model, inputs, y) < noise @ noise
+
+
+def test_a_functions_complaints_about_wild_starts_are_hidden():
+    def fussy(x, a, k):
+        if np.any(k > 0):
+            warnings.warn("a decay cannot grow", stacklevel=1)
+        return growth(x, a, k)
+
+    with warnings.catch_warnings(record=True, action="always") as shown:
+        model = fitted(fussy, *DECAY)
+        warnings.warn("but this is not", stacklevel=1)
+    assert len(shown) == 1 and rss(model, *DECAY) < 217
 
 
 def with_options(x, a, k=1.0, log=False, *, shift=0.0):

@@ -127,6 +127,17 @@ def test_an_integrator_that_would_hang_at_a_wild_start_needs_no_start():
     assert_allclose(model.params_, curve_fit(decay_from(0), t, Y)[0] * [1, 1e-4], rtol=0.01)
 
 
+def test_an_integration_that_fails_at_the_start_is_left_behind_quietly():
+    def explosive(t, start, rate):
+        return odeint(lambda u, _: rate * u**2, start, t)[:, 0]
+
+    def closed_form(t, start, rate):
+        return start / (1 - rate * start * (t - 0.5))
+
+    model = CurveRegressor(explosive, [1, 1]).fit(T, Y)
+    assert_allclose(model.params_, curve_fit(closed_form, t, Y, [1, -0.5])[0], rtol=1e-4)
+
+
 @pytest.mark.parametrize("offset", [0, 1e4, 1e10])
 @pytest.mark.parametrize(
     "func",

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._data.sample import Sample
 from .._data.scaling import Scaling
-from .._models.calls import Anchors, Function, attempt
+from .._models.calls import Anchors, Function, attempt, trials
 from .._models.curve import Curve
 from .._models.members import Members
 from .._models.parameters import Parameters
@@ -47,6 +47,7 @@ class CurveRecipe(Recipe):
     calling: Calling | None = None
     report: SearchReport = field(default_factory=SearchReport)
 
+    @trials()
     def fit(self, sample: Sample, workers: Workers) -> Fit:
         if self.calling is None:
             calling, descent, report = self._examine_and_minimise(sample)
@@ -90,6 +91,7 @@ class CurveRecipe(Recipe):
             curve = with_long_steps(curve, errors)[0]
         return replace(curve, parameters=parameters)
 
+    @trials()
     @np.errstate(all="ignore")
     def other_solutions(self, fit: Fit) -> Array:
         """End points of a search, best first, and only one for each cost.

@@ -8,8 +8,9 @@ some training rows anchor every call. Any other is refused.
 from dataclasses import replace
 
 import numpy as np
+from scipy.integrate import ODEintWarning
 
-from .._models.calls import Anchors, Function, Rows, as_argument, attempt, call_in_batch, trials
+from .._models.calls import Anchors, Function, Rows, as_argument, attempt, call_in_batch
 from .._models.curve import Curve
 from .._solver.batch import Array, spread_rows
 
@@ -32,7 +33,7 @@ def probe_of(inputs: Array) -> Array:
 
 
 def check_start(func: Function, params: Array, given: Array, place: str) -> bool:
-    """Whether it works once x is in order. If not, say why, unless it only overflows."""
+    """Whether it works once x is in order. If not, say why, unless it only diverges."""
     x = np.unique(given)[None] if len(given) == 1 else given
     return _checked_call(func, "func", params, x, (x.shape[1],), place)
 
@@ -85,30 +86,29 @@ def find_anchors(
 
     ``given`` are the training rows in the user's order. A small ``noise`` makes the test strict.
     """
-    with trials():
+    whole = attempt(func, given, params)
+    if whole is None and len(given) == 1:  # an integrator, given its times out of order
+        given = np.unique(given)[None]
         whole = attempt(func, given, params)
-        if whole is None and len(given) == 1:  # an integrator, given its times out of order
-            given = np.unique(given)[None]
-            whole = attempt(func, given, params)
-        if whole is None or not np.isfinite(whole).all():
-            return None
-        rows = spread_rows(given.shape[1], PROBE_ROWS)
-        x, expected = given[:, rows], whole[rows].astype(float)
-        allowed = NOISE_SHARE * noise / np.ptp(expected)
-        allowed = min(max(INTEGRATOR_SHIFT, allowed), LAST_STEP_SHIFT)
-        alone = _shift(func, params, x, expected, None)
-        if alone <= (EXACT if len(x) == 1 else allowed):
-            return None
-        if len(x) == 1:
-            times = np.unique(probe)
-            for first in (float(given[0, 0]), None):
-                anchors = Anchors(times, first, -np.inf)
-                if _shift(func, params, x, expected, anchors) <= allowed and (
-                    extended := _extended(func, params, anchors)
-                ):
-                    return extended
-        if alone <= allowed:
-            return None
+    if whole is None or not np.isfinite(whole).all():
+        return None
+    rows = spread_rows(given.shape[1], PROBE_ROWS)
+    x, expected = given[:, rows], whole[rows].astype(float)
+    allowed = NOISE_SHARE * noise / np.ptp(expected)
+    allowed = min(max(INTEGRATOR_SHIFT, allowed), LAST_STEP_SHIFT)
+    alone = _shift(func, params, x, expected, None)
+    if alone <= (EXACT if len(x) == 1 else allowed):
+        return None
+    if len(x) == 1:
+        times = np.unique(probe)
+        for first in (float(given[0, 0]), None):
+            anchors = Anchors(times, first, -np.inf)
+            if _shift(func, params, x, expected, anchors) <= allowed and (
+                extended := _extended(func, params, anchors)
+            ):
+                return extended
+    if alone <= allowed:
+        return None
     raise ValueError(
         f"func ({_name(func)}) gives a row a value that depends on the other rows of x, so it "
         "cannot predict at new rows. Replace x.mean(), x.max() and the like by constants, and a "
@@ -176,7 +176,7 @@ def _checked_call(
     x, label = as_argument(rows), f"{role} ({_name(function)})"
     try:
         values = np.asarray(function(x, *params))
-    except OverflowError:  # the `math` module's infinity
+    except (OverflowError, ODEintWarning):  # other parameters may do better
         return False
     except Exception as error:
         raise ValueError(

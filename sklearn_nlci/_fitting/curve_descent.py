@@ -24,6 +24,8 @@ from .minimise import polish
 
 # Steps between retunings of the finite differences.
 LEG = 25
+# After this many steps, a whole leg that gains less than the tolerance ends a descent.
+CRAWL_AFTER = 10 * LEG
 # Beyond this condition number the normal equations lose too many digits.
 MAX_CONDITION = 1e5
 # A valley is straight enough if, this many standard errors along each axis, the curve has
@@ -59,6 +61,7 @@ def descend(problem: Problem, start: Array, *, tol: float, max_iter: int) -> Des
     curve = tuned(curve, start, spread)[0]
     theta, n_iter, converged = start[None], 0, False
     damping: Array | float = COLD_DAMPING
+    cost = np.inf
     while n_iter < max_iter and not converged:
         steps = min(LEG, max_iter - n_iter)
         leg = solve(
@@ -68,8 +71,12 @@ def descend(problem: Problem, start: Array, *, tol: float, max_iter: int) -> Des
         n_iter += max(int(leg.n_iter[0]), 1)
         used = curve.steps_at(theta[0])
         curve, errors = tuned(curve, theta[0], spread)
+        # A minimum at infinity is never reached, only crept towards.
+        crawls, cost = n_iter > CRAWL_AFTER and cost - leg.cost[0] < tol * cost, leg.cost[0]
         # Steps that were far off may have hidden a way down.
-        converged = bool(leg.converged[0] and np.abs(np.log10(curve.steps / used)).max() < 2)
+        converged = bool(
+            (leg.converged[0] or crawls) and np.abs(np.log10(curve.steps / used)).max() < 2
+        )
         problem = replace(problem, model=curve)
         if not np.isfinite(leg.cost[0]) or not np.isfinite(problem.linearise(theta).system).all():
             return _ended(problem, Members(curve, theta, problem.penalty, n_iter, False), False)

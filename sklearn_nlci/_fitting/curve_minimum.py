@@ -75,6 +75,9 @@ def _chosen(
     if found and _beats(found, own):
         return found, own.rss
     if not own.members.converged:
+        # With no sign changed, the search has most likely just reached the valley's end first.
+        if found and found.rss <= own.rss and (found.params * own.params >= 0).all():
+            return found, None
         first, own = own.members.n_iter, run(own.params)
         own = own._replace(members=replace(own.members, n_iter=first + own.members.n_iter))
     if found and not own.members.converged and found.rss <= own.rss:

@@ -19,12 +19,18 @@ _trying: ContextVar[bool] = ContextVar("trying", default=False)
 
 
 class _WhileTrying(type):
+    """As a filter, such a category matches in one thread's trials, and in no other thread."""
+
     def __subclasscheck__(cls, subclass: type) -> bool:
-        return _trying.get()
+        return _trying.get() and issubclass(subclass, cls.__bases__)
 
 
-class _TrialWarning(Warning, metaclass=_WhileTrying):
-    """As a filter, it matches the warnings of one thread's trials, and no other thread's."""
+class _AnyWarning(Warning, metaclass=_WhileTrying):
+    pass
+
+
+class _FailedIntegration(ODEintWarning, metaclass=_WhileTrying):
+    """After this warning, odeint returns whatever was in memory."""
 
 
 @contextmanager
@@ -35,9 +41,8 @@ def trials() -> Iterator[None]:
         return
     token = _trying.set(True)
     try:
-        with warnings.catch_warnings(action="ignore", category=_TrialWarning):
-            # After this warning, odeint returns whatever was in memory.
-            warnings.simplefilter("error", ODEintWarning)
+        with warnings.catch_warnings(action="ignore", category=_AnyWarning):
+            warnings.simplefilter("error", _FailedIntegration)
             yield
     finally:
         _trying.reset(token)

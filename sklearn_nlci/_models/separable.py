@@ -120,8 +120,14 @@ class Projection(Evaluation):
 @np.errstate(all="ignore")
 def linear_parameters(curve: Curve, points: Array, inputs: Array) -> Array:
     """Flags for a large set of parameters in which the curve is jointly linear at ``points``."""
-    n_points, n_params = points.shape
-    sizes = np.where(points == 0, 1, points)
+    n_params = points.shape[1]
+    # A knot is linear for as long as it stays outside the data, so put each parameter inside.
+    one = np.eye(n_params)
+    inside = np.vstack(
+        [np.where(one, middle, points[0]) for middle in np.median(inputs[0], axis=1)]
+    )
+    points = np.vstack([points, inside[np.isfinite(curve.call(inside, inputs)).all(axis=1)]])
+    n_points, sizes = len(points), np.where(points == 0, 1, points)
 
     def scaled(factors: Array) -> Array:
         """``(len(factors), n_points, n)`` values, with the parameters times each row of factors."""
@@ -133,7 +139,6 @@ def linear_parameters(curve: Curve, points: Array, inputs: Array) -> Array:
         return (total <= 1e-10 * size).all(axis=-1) & np.isfinite(size).all(axis=-1)
 
     # Zero, because the projection evaluates there; a negative factor, to expose abs(a).
-    one = np.eye(n_params)
     centre, at_zero, negated = scaled(np.ones((1, n_params))), scaled(1 - one), scaled(1 - 3 * one)
     alone = vanishes(2 * centre, -3 * at_zero, negated) & ~vanishes(centre, -at_zero)
     # Of two that multiply each other, take the one that scales more of the curve.
