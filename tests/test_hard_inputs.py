@@ -274,7 +274,7 @@ def test_the_default_band_widens_in_a_gap_and_beyond_the_edge(method):
     inside, gap, near, far = width(
         limits_by(model, [[1.5], [4.5], [11], [20]], method, kind="confidence")
     )
-    assert 2 * inside < gap and 5 * inside < near < far / 2
+    assert 2 * inside < gap and 5 * inside < near < far < 2 * near
 
 
 @pytest.mark.parametrize("method", METHODS[:-1])

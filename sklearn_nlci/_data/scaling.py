@@ -6,14 +6,24 @@ import numpy as np
 
 from .._solver.batch import Array
 from .sample import Sample
+from .warps import Warp, bulk_of, choose_warp
+
+# The step between the two values of a balanced indicator, in standard deviations. No step
+# between neighbouring values is longer, or a rare level would have a huge lever.
+LONGEST_STEP = 2.0
+# The bulk of a warped input spans at least this much, as a uniform law's does.
+BULK_SPAN = 3.0
 
 
 @dataclass(frozen=True)
 class Scaling:
+    """The model's inputs are the features and then their warps, each shifted and scaled."""
+
     x_shift: Array
     x_scale: Array
     y_shift: Array
     y_scale: Array
+    warps: tuple[Warp, ...] = ()
 
     @classmethod
     def identity(cls, sample: Sample) -> "Scaling":
@@ -28,9 +38,32 @@ class Scaling:
         size = np.abs(sample.Y).max(axis=0) / 2
         return replace(scaling, y_shift=0 * size, y_scale=np.where(size > 0, size, 1))
 
+    def adapted_to(self, X: Array) -> "Scaling":
+        """A standardising scaling, made to suit skewed inputs, far rows and rare levels."""
+        shifts, scales, warps = list(self.x_shift), list(self.x_scale), []
+        for feature, column in enumerate(X.T):
+            ordered = np.sort(column)
+            scales[feature] = max(scales[feature], np.diff(ordered).max(initial=0) / LONGEST_STEP)
+            if warp := choose_warp(feature, ordered):
+                warped = np.sort(warp(X))
+                warps.append(warp)
+                shifts.append(warped.mean())
+                scales.append(min(warped.std(), np.ptp(bulk_of(warped)) / BULK_SPAN))
+        return replace(self, x_shift=np.array(shifts), x_scale=np.array(scales), warps=tuple(warps))
+
+    @property
+    def features(self) -> list[int]:
+        """The feature behind each of the model's inputs."""
+        n_features = len(self.x_scale) - len(self.warps)
+        return [*range(n_features), *(warp.feature for warp in self.warps)]
+
+    def expanded(self, X: Array) -> Array:
+        """Rows in the user's units, with a column added for each warp."""
+        return np.column_stack([X, *(warp(X) for warp in self.warps)]) if self.warps else X
+
     def inputs(self, X: Array) -> Array:
-        """``(n, n_features)`` rows as a shared batch, ``(1, n_features, n)``."""
-        return _standardised(X, self.x_shift, self.x_scale)
+        """``(n, n_features)`` rows as a shared batch, ``(1, n_inputs, n)``."""
+        return _standardised(self.expanded(X), self.x_shift, self.x_scale)
 
     def targets(self, Y: Array) -> Array:
         return _standardised(Y, self.y_shift, self.y_scale)

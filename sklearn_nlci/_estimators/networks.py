@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
+from .._fitting.default_network import gross_misfit
 from .._fitting.network import NetworkRecipe
 from .._fitting.record import Fit
 from .._models.network import Network
 from .._solver.batch import Array
 from . import validation as check
+from .base import analysis_of
 from .diagnostics import NonlinearRegressor
 from .validation import RandomState
 
@@ -34,6 +37,25 @@ class _BaseNetwork(NonlinearRegressor):
         tags.target_tags.multi_output = True
         return tags
 
+    def expand_features(self, X: ArrayLike) -> Array:
+        """Give the inputs that ``coefs_`` apply to.
+
+        With ``alpha="auto"``, a feature that is skewed or has far rows gets a second,
+        compressed copy: ``arcsinh((x - origin) / scale)``. See ``warps_``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows.
+
+        Returns
+        -------
+        inputs : ndarray of shape (n_samples, n_features + len(warps_))
+            The features as they are, and then the copies.
+        """
+        analysis = analysis_of(self)
+        return analysis.fit.scaling.expanded(analysis.rows(X))
+
     def _recipe(self, **shared: Any) -> NetworkRecipe:
         hidden, logistic = self._architecture()
         alpha = (
@@ -50,9 +72,21 @@ class _BaseNetwork(NonlinearRegressor):
             **shared,
         )
 
+    def _complaint(self) -> str | None:
+        may_grow = self._architecture()[0] is None
+        if self.converged_ and (share := gross_misfit(self._fit, may_grow)):
+            return (
+                f"The network could not follow the data: about {share:.0%} of the residuals' "
+                "variance is structure, and not noise. The intervals include it, and so are "
+                "wide. Allow more units, or add features that carry the pattern, such as the "
+                "phase of a cycle. Errors that depend on their neighbours look the same."
+            )
+        return super()._complaint()
+
     def _describe_model(self, fit: Fit) -> None:
         layers = self._shown_layers(_user_layers(fit, fit.members.theta), fit)
         layers[-1][0] += fit.scaling.y_shift
+        self.warps_ = [tuple(warp) for warp in fit.scaling.warps]
         self.intercepts_ = [layer[0] for layer in layers]
         self.coefs_ = [layer[1:] for layer in layers]
         self.params_ = cast(Network, fit.model).flattened([layer[None] for layer in layers])[0]
@@ -68,7 +102,8 @@ class LogisticSumRegressor(_BaseNetwork):
     ----------
     n_units : "auto" or int, default="auto"
         The number of logistic terms in each start. ``"auto"`` takes up to 20, by the size
-        of the data; with ``alpha=0`` it takes the number with the best BIC.
+        of the data, and up to 80 if the residuals show that more are needed. With
+        ``alpha=0`` it takes the number with the best BIC.
     alpha : "auto" or float, default="auto"
         Weight decay. ``"auto"`` chooses it from the data, for each input separately, and
         averages the starts. A positive number fixes it, for tanh weights on standardised
@@ -98,7 +133,9 @@ class LogisticSumRegressor(_BaseNetwork):
     ----------
     coefs_, intercepts_ : list of ndarray
         Weights and biases by layer, as in `~sklearn.neural_network.MLPRegressor`, in
-        the units of X and y. They reproduce `predict`.
+        the units of X and y. Applied to `expand_features`, they reproduce `predict`.
+    warps_ : list of (feature, origin, scale)
+        The features that got a compressed copy. Unless some are skewed, it is empty.
     params_ : ndarray of shape (n_params,)
         The same numbers in one vector: layer by layer, each unit's bias and then its
         weights.
@@ -220,7 +257,10 @@ class NetworkRegressor(_BaseNetwork):
     ----------
     coefs_, intercepts_ : list of ndarray
         Weights and biases by layer, as in `~sklearn.neural_network.MLPRegressor`, in
-        the units of X and y. They are the closest of the averaged starts.
+        the units of X and y. They apply to `expand_features`, and are those of the closest
+        of the averaged starts.
+    warps_ : list of (feature, origin, scale)
+        The features that got a compressed copy. Unless some are skewed, it is empty.
     params_ : ndarray of shape (n_params,)
         The same numbers in one vector: layer by layer, each unit's bias and then its
         weights.

@@ -1,9 +1,14 @@
-"""Weight decay chosen by MacKay's evidence.
+"""Weight decay chosen by the evidence.
 
 Each group of weights has a prior variance ``tau``, and the decay ``s^2 / tau``. MacKay's
 update is ``tau = |theta|^2 / gamma``, where ``gamma`` counts the group's weights that the
 data determine. Left alone it overfits small tables, so each constant below leans on it.
-They are one rule for all data, set by factorial experiments on simulated and real tables.
+``benchmarks/constants.py`` shows what each one buys.
+
+References
+----------
+MacKay, D. J. C. (1992). A practical Bayesian framework for backpropagation networks.
+Neural Computation, 4, 448-472.
 """
 
 import numpy as np
@@ -11,23 +16,19 @@ import numpy as np
 from .._solver.batch import Array
 from .._solver.normal_equations import factorise
 from .._solver.problem import Linearisation
+from .._uncertainty.posterior import residual_freedom
 
 # MacKay ignores that larger weights make those in earlier layers more sensitive, which
 # lowers the evidence. Without this share of their gamma, units pair up and cancel.
 HIDDEN_SHARE = 0.5
-# A nonlinear fit spends more freedom than gamma says.
-EXTRA_FREEDOM = 0.25
-# The share of the cross-validated variance below which s^2 may not fall. Otherwise the
-# updates can spiral down to interpolation.
-VALIDATED_SHARE = 0.25
-# Pseudo-weights that keep a group from dying for good: each input's towards all the
-# inputs' variance, and the others' towards one.
-INPUT_PRIOR, SHARED_PRIOR = 0.12, 0.35
-# With several inputs, units find directions in the noise. So their weights get extra
-# decay, and the more so the less signal there is.
-EXTRA_DECAY, NOISY_EXTRA_DECAY = 0.15, 0.8
-# A wider prior for the biases lets units turn anywhere in the data.
-BIAS_TILT = 1.4
+# Pseudo-weights of a usual size in each group, so that none dies for good.
+PRIOR_WEIGHTS = 0.12
+# With fewer rows than this for each input, a variance of its own mostly fits the noise.
+ROWS_PER_INPUT = 7.0
+# With several inputs, units find directions in the noise. So their weights' decay is raised
+# by this multiple of the noise's share of the response's deviation.
+SEARCH_DECAY = 1.0
+# An update trusts the linearisation, which holds for a change of decay up to this factor.
 MAX_CHANGE = 4.0
 
 
@@ -37,25 +38,27 @@ def updated_decay(
     """One update of ``(members, p)`` decays. ``labels`` are `Network.decay_groups`."""
     inverse = factorise(point.system, penalty).inverse_diagonal()
     determined = np.clip(1 - penalty * inverse, 0, 1)
-    variance = _noise_variance(point.rss, determined.sum(axis=1), n_observations)
+    variance = point.rss / residual_freedom(n_observations, determined.sum(axis=1))
+    variance = np.maximum(variance, 1e-12)[:, None]
 
     membership = (labels[:, None] == np.arange(labels.max() + 1)).astype(float)
     gamma, squares = determined @ membership, point.theta**2 @ membership
     gamma[:, n_inputs + 1 :] += HIDDEN_SHARE * gamma.cumsum(axis=1)[:, n_inputs:-1]
-    tau = (squares + SHARED_PRIOR) / (gamma + SHARED_PRIOR)
-    tau[:, n_inputs] *= BIAS_TILT
-    gamma, squares = gamma[:, :n_inputs], squares[:, :n_inputs]
-    pooled = (squares.sum(axis=1) + SHARED_PRIOR / n_inputs) / (gamma.sum(axis=1) + SHARED_PRIOR)
-    tau[:, :n_inputs] = (squares + INPUT_PRIOR * pooled[:, None]) / (gamma + INPUT_PRIOR)
-    extra = EXTRA_DECAY + NOISY_EXTRA_DECAY * np.minimum(variance, 1)[:, None]
-    tau[:, :n_inputs] /= 1 + extra * (1 - 1 / n_inputs)
+    tau = (squares + PRIOR_WEIGHTS) / (gamma + PRIOR_WEIGHTS)
+    tau[:, :n_inputs] = _input_variances(squares[:, :n_inputs], gamma[:, :n_inputs], n_observations)
+    tau[:, :n_inputs] /= 1 + SEARCH_DECAY * np.sqrt(np.minimum(variance, 1)) * (1 - 1 / n_inputs)
 
-    decay = (variance[:, None] / tau) @ membership.T
+    decay = (variance / tau) @ membership.T
     decay = np.clip(decay, penalty / MAX_CHANGE, penalty * MAX_CHANGE)
     return np.where(np.isfinite(decay), decay, penalty)
 
 
-def _noise_variance(rss: Array, gamma: Array, n: float) -> Array:
-    plain = rss / np.maximum(n - (1 + EXTRA_FREEDOM) * gamma, 0.1 * n)
-    validated = n * rss / np.maximum(n - gamma, 1e-3) ** 2
-    return np.maximum(np.maximum(plain, VALIDATED_SHARE * validated), 1e-12)
+def _input_variances(squares: Array, gamma: Array, n_observations: float) -> Array:
+    """Each input's prior variance, drawn towards that of them all."""
+    n_inputs = squares.shape[1]
+    pooled = (squares.sum(axis=1) + PRIOR_WEIGHTS / n_inputs) / (gamma.sum(axis=1) + PRIOR_WEIGHTS)
+    # Weights of one variance have a kurtosis of three. A greater one shows that inputs differ.
+    own = squares / (gamma + 1e-12) + 1e-12
+    alike = np.minimum(3 * own.mean(axis=1) ** 2 / (own**2).mean(axis=1), 1)[:, None]
+    pull = PRIOR_WEIGHTS + (alike * ROWS_PER_INPUT * n_inputs / n_observations) ** 2
+    return (squares + pull * pooled[:, None]) / (gamma + pull)

@@ -16,6 +16,7 @@ from .._solver.problem import Problem
 from .._solver.workers import Workers
 from .._uncertainty.mean_fit import MeanFit, training_problem
 from .assemble import assemble
+from .default_network import ample_units, fit_with_retries
 from .minimise import converge, distinct_ends, race
 from .record import Fit, Recipe
 from .training import Trainer
@@ -41,12 +42,15 @@ class NetworkRecipe(Recipe):
     def fit(self, sample: Sample, workers: Workers) -> Fit:
         distinct = sample.with_copies_as_weights()
         scaling = Scaling.standardising(distinct, centre_y=self.intercept)
+        if self.alpha is None:
+            scaling = scaling.adapted_to(distinct.X)
         if self.hidden is None and self.alpha == 0:
             members = self._grow(distinct, scaling, workers)
         else:
-            network = self._network(distinct, self.hidden or (_ample_units(distinct),))
+            network = self._network(scaling, self.hidden or (ample_units(distinct, scaling),))
             if self.alpha is None:
-                return self._fit_by_evidence(network, distinct, scaling, workers)
+                attempt = partial(self._fit_by_evidence, distinct, scaling, workers)
+                return fit_with_retries(attempt, network, may_grow=self.hidden is None)
             members = self._race(network, distinct, scaling, workers)
         # The textbook counts every row. Merging them only made the search cheaper.
         sample = distinct if self.alpha else sample
@@ -80,10 +84,14 @@ class NetworkRecipe(Recipe):
     def fresh_starts(self, fit: Fit, count: int, rng: np.random.Generator) -> Array | None:
         if self.alpha == 0:
             return None
-        return _starts(cast(Network, fit.model), fit.problem, count, GENTLE, rng)
+        # The fit's own steepness is a setting, like its decay, and no memory of single rows.
+        network = cast(Network, fit.model)
+        slopes = network.layers(fit.members.theta)[0][:, 1:]
+        stretches = np.maximum(np.sqrt(np.mean(slopes**2, axis=(0, 2))), 1)
+        return _starts(network, fit.problem, count, GENTLE, rng, stretches)
 
-    def _network(self, sample: Sample, hidden: tuple[int, ...]) -> Network:
-        sizes = (sample.X.shape[1], *hidden, sample.Y.shape[1])
+    def _network(self, scaling: Scaling, hidden: tuple[int, ...]) -> Network:
+        sizes = (len(scaling.x_scale), *hidden, len(scaling.y_scale))
         network = Network(sizes, self.logistic, self.intercept)
         n_weights = network.n_params
         if n_weights > MAX_WEIGHTS:
@@ -105,12 +113,12 @@ class NetworkRecipe(Recipe):
         return training_problem(network, sample, scaling, sample.precision, penalty)
 
     def _fit_by_evidence(
-        self, network: Network, sample: Sample, scaling: Scaling, workers: Workers
+        self, sample: Sample, scaling: Scaling, workers: Workers, network: Network, stretches: Array
     ) -> Fit:
         problem = self._problem(network, sample, scaling)
         trainer = Trainer(network, self.max_iter, workers)
-        starts = _starts(network, problem, self.n_init or N_MEMBERS, GENTLE, self.seed)
-        members = trainer.explore(problem, starts)
+        starts = _starts(network, problem, self.n_init or N_MEMBERS, GENTLE, self.seed, stretches)
+        members = trainer.explore(problem, starts, stretches)
         del problem  # with a million rows, a second copy matters
         return assemble(self, sample, scaling, members, trainer.refine, workers, provisional=True)
 
@@ -148,8 +156,8 @@ class NetworkRecipe(Recipe):
         """Add units until two in a row fail to lower the BIC."""
         n = sample.Y.size
         candidates: list[tuple[float, Members]] = []
-        for n_units in range(1, _ample_units(sample) + 1):
-            network = self._network(sample, (n_units,))
+        for n_units in range(1, ample_units(sample, scaling) + 1):
+            network = self._network(scaling, (n_units,))
             n_params = network.n_params
             if candidates and 2 * n_params > sample.Y.size:
                 break
@@ -169,14 +177,8 @@ def _starts(
     count: int,
     steepness: float,
     seed: int | np.random.Generator,
+    stretches: Array | float = 1.0,
 ) -> Array:
     rng = np.random.default_rng(seed)
     lengths = rng.lognormal(np.log(steepness), 0.5, (count, network.sizes[1]))
-    return network.starts(problem.inputs[0], lengths, rng)
-
-
-def _ample_units(sample: Sample) -> int:
-    """Enough units that weight decay, and not their number, limits the fit."""
-    n_rows, n_features = sample.X.shape
-    wanted = np.clip(0.85 * np.sqrt(n_rows), 7, min(20, 8 + 3 * n_features))
-    return int(min(wanted, max(2, 600 // (n_features + 1 + sample.Y.shape[1]))))
+    return network.starts(problem.inputs[0], lengths, stretches * np.ones(network.sizes[0]), rng)

@@ -6,38 +6,104 @@ of the inputs, and divides by that sum's deviation under independence. A good fi
 neighbours disagree a little, so its statistic is at or below a standard normal one.
 Dependent errors raise it too, so a fit that it prompts must still win on its merits.
 
+Among many inputs the nearest neighbours are far apart. So a network's check also orders the
+scores along each input, and tests the energy in each octave of their cosine transform.
+
 References
 ----------
 Cliff, A. D. and Ord, J. K. (1981). Spatial Processes: Models and Applications. Pion.
+
+Fan, J. and Huang, L.-S. (2001). Goodness-of-fit tests for parametric regression models.
+Journal of the American Statistical Association, 96, 640-652.
 """
 
+from typing import NamedTuple
+
 import numpy as np
+from scipy.fft import dct
 from scipy.spatial import KDTree
-from scipy.special import ndtri
+from scipy.special import chdtrc, ndtri
 
 from .._solver.batch import Array, spread_rows
+from .._uncertainty.mean_fit import MeanFit
 
 N_NEIGHBOURS = 3
 # The search for neighbours is quadratic when there are many inputs.
 MAX_ROWS = 2000
+# A share of misfit is sure as far as it exceeds this many standard errors.
+SURE = 2.0
+
+
+class Misfit(NamedTuple):
+    score: float  # at or below a standard normal one, under a good fit
+    by_feature: Array  # (n_features,) scores of the structure along each
+    shares: Array  # (n_outputs,) of the residuals' variance
+    sure_shares: Array  # the part of those that chance would seldom give
 
 
 def leftover_structure(inputs: Array, residuals: Array) -> float:
     """The statistic, for ``(n_features, n)`` inputs and ``(n,)`` weighted residuals."""
+    if len(residuals) <= N_NEIGHBOURS + 1:
+        return 0.0
+    correlations, error = _neighbour_correlations(*_ranked(inputs, residuals[None]))
+    return float(correlations[0] / error)
+
+
+def find_misfit(fit: MeanFit) -> Misfit:
+    """The clearest structure, among neighbours or along one feature."""
+    n_outputs, n_rows = fit.residuals.shape
+    if n_rows <= N_NEIGHBOURS + 1:
+        return Misfit(0.0, np.zeros(fit.sample.X.shape[1]), *np.zeros((2, n_outputs)))
+    residuals = fit.standardised_residuals
+    places, scores = _ranked(fit.sample.X.T, residuals)
+    correlations, error = _neighbour_correlations(places, scores)
+    energies, sizes = _octave_energies(places, scores)
+    chances = chdtrc(sizes, energies).min(axis=(0, 2)) * energies.size
+    by_feature = -ndtri(np.clip(chances, np.finfo(float).tiny, 0.5))
+    excess = np.max(energies - sizes, axis=(1, 2)) / len(places)
+    sure_excess = np.max(energies - sizes - SURE * np.sqrt(2 * sizes), axis=(1, 2)) / len(places)
+    return Misfit(
+        max(correlations.max() / error, by_feature.max()),
+        by_feature,
+        np.maximum(correlations, excess),
+        np.maximum(correlations - SURE * error, sure_excess).clip(0) * _normal_share(residuals),
+    )
+
+
+def _ranked(inputs: Array, residuals: Array) -> tuple[Array, Array]:
+    """Some rows' ``(n, n_features)`` ranks, and ``(n_outputs, n)`` normal scores of size one."""
     rng = np.random.default_rng(0)
     # Tied rows are stored in the order of y, which must not decide who their neighbours are.
-    rows = rng.permutation(spread_rows(len(residuals), MAX_ROWS))
-    n_rows = len(rows)
-    if n_rows <= N_NEIGHBOURS + 1:
-        return 0.0
+    rows = rng.permutation(spread_rows(inputs.shape[1], MAX_ROWS))
     places = np.column_stack([_midranks(column) for column in inputs[:, rows]])
     places += 1e-3 * rng.random(places.shape)
+    scores = ndtri(np.array([_midranks(row) for row in residuals[:, rows]]) / (len(rows) + 1))
+    size = np.sqrt(np.mean(scores**2, axis=1, keepdims=True))
+    return places, scores / np.where(size > 0, size, 1)
+
+
+def _neighbour_correlations(places: Array, scores: Array) -> tuple[Array, float]:
+    """For each output; and their standard error under independence."""
     neighbours = KDTree(places).query(places, N_NEIGHBOURS + 1)[1][:, 1:]
-    scores = ndtri(_midranks(residuals[rows]) / (n_rows + 1))
     # Two rows that choose each other give the same product twice.
-    n_mutual = np.count_nonzero(neighbours[neighbours] == np.arange(n_rows)[:, None, None])
-    deviation = np.mean(scores**2) * np.sqrt(neighbours.size + n_mutual)
-    return float(scores @ scores[neighbours].sum(axis=1) / (deviation or 1))
+    n_mutual = np.count_nonzero(neighbours[neighbours] == np.arange(len(places))[:, None, None])
+    correlations = np.mean(scores[..., None] * scores[:, neighbours], axis=(1, 2))
+    return correlations, np.sqrt(neighbours.size + n_mutual) / neighbours.size
+
+
+def _octave_energies(places: Array, scores: Array) -> tuple[Array, Array]:
+    """``(n_outputs, n_features, n_octaves)`` sums of squares, and how many terms each has."""
+    waves = dct(scores[:, np.argsort(places.T, axis=1)], norm="ortho")
+    edges = np.r_[0, 2 ** np.arange(1, int(np.log2(len(places))))] + 1
+    return np.add.reduceat(waves[..., : edges[-1]] ** 2, edges[:-1], axis=2), np.diff(edges)
+
+
+def _normal_share(residuals: Array) -> Array:
+    """How much of the variance normal scores account for. Outliers hold the rest."""
+    n_rows = residuals.shape[1]
+    scores = ndtri(np.arange(1, n_rows + 1) / (n_rows + 1))
+    squares = np.sum(residuals**2, axis=1) + np.finfo(float).tiny
+    return (np.sort(residuals) @ scores) ** 2 / (scores @ scores * squares)
 
 
 def _midranks(values: Array) -> Array:

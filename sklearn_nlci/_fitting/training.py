@@ -35,9 +35,13 @@ class Trainer:
     max_iter: int
     workers: Workers
 
-    def explore(self, problem: Problem, starts: Array) -> Members:
-        """From random starts to a rough fit, on ever more of the rows."""
+    def explore(self, problem: Problem, starts: Array, stretches: Array) -> Members:
+        """From random starts to a rough fit, on ever more of the rows.
+
+        ``stretches`` are those of the starts, which the first decay must not undo.
+        """
         penalty = np.tile(FIRST_DECAY * (self.network.decay_groups() >= 0), (len(starts), 1))
+        self.network.layers(penalty)[0][...] /= np.r_[stretches.max(), stretches][:, None] ** 2
         members = Members(self.network, starts, penalty, 0, True)
         n_rows = FIRST_ROWS
         members = self._run(problem, members, n_rows, first=True)

@@ -73,19 +73,24 @@ class Network(Model):
         later[-1][0, : int(self.intercept)] = -1
         return labels[0]
 
-    def starts(self, inputs: Array, steepness: Array, rng: np.random.Generator) -> Array:
+    def starts(
+        self, inputs: Array, steepness: Array, stretches: Array, rng: np.random.Generator
+    ) -> Array:
         """Random weights, with each first unit turning at some row of the data.
 
-        ``steepness`` is the length of those units' weight vectors, ``(n_starts, units)``.
+        ``steepness`` is the length of those units' weight vectors, ``(n_starts, units)``,
+        before each input's weights are multiplied by its entry of ``stretches``.
         """
         n_starts, n_units = steepness.shape
         theta = rng.standard_normal((n_starts, self.n_params))
         first, *later = self.layers(theta)
         slopes = first[:, 1:]
         slopes *= (steepness / np.linalg.norm(slopes, axis=1))[:, None]
-        # Rows are sorted, so one from each stratum spreads the units over the data.
+        slopes *= stretches[:, None]
+        # A row from each stratum spreads the units along the input where they are steepest.
+        order = np.argsort(inputs[stretches.argmax()], kind="stable")
         strata = (np.arange(n_units) + rng.random((n_starts, n_units))) / n_units
-        centres = inputs[:, (strata * inputs.shape[1]).astype(int)]
+        centres = inputs[:, order[(strata * len(order)).astype(int)]]
         first[:, 0] = -np.einsum("bjk,jbk->bk", slopes, centres)
         for layer in later:
             layer /= np.sqrt(layer.shape[1])

@@ -32,7 +32,7 @@ def migrate(state: dict[str, Any]) -> dict[str, Any]:
             "stated_by": stated_by,
             "flat": flat,
         },
-        "units": _fields(fit["scaling"]),
+        "units": {**_fields(fit["scaling"]), "warps": []},
         "model": _model(fit["recipe"], members),
         "solution": {
             "theta": members["theta"],
@@ -54,7 +54,8 @@ def migrate(state: dict[str, Any]) -> dict[str, Any]:
             "kind": "classical" if fit["edges"] is None else "posterior",
             "variance": fit["variance"],
             "dof": fit["dof"],
-            "drift": fit["edges"] and _fields(fit["edges"]),
+            "flexibility": 1.0,
+            "misfit": np.zeros_like(fit["variance"]),
         },
     }
     return state

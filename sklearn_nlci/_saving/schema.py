@@ -9,6 +9,7 @@ from typing import Any
 
 from .._data.sample import Sample
 from .._data.scaling import Scaling
+from .._data.warps import Warp
 from .._fitting.noise import textbook_shape
 from .._fitting.record import Fit
 from .._models.members import Members
@@ -21,7 +22,6 @@ from .._solver.threads import numerical_work
 from .._solver.workers import SERIAL
 from .._uncertainty.base import Uncertainty
 from .._uncertainty.classical import Classical
-from .._uncertainty.edges import Edges
 from .._uncertainty.learned_noise import LearnedNoise
 from .._uncertainty.mean_fit import MeanFit, linearise_fit
 from .._uncertainty.posterior import Posterior
@@ -52,6 +52,7 @@ def save_fit(fit: Fit) -> Plain:
             "x_scale": scaling.x_scale,
             "y_shift": scaling.y_shift,
             "y_scale": scaling.y_scale,
+            "warps": [tuple(warp) for warp in scaling.warps],
         },
         "model": save_model(fit),
         "solution": {
@@ -73,7 +74,8 @@ def load_fit(saved: Plain) -> Fit:
     sample = Sample(
         rows["X"], rows["Y"], rows["sigma"], rows["places"], rows["stated_by"], rows["flat"]
     )
-    scaling = Scaling(units["x_shift"], units["x_scale"], units["y_shift"], units["y_scale"])
+    warps = tuple(Warp(*warp) for warp in units["warps"])
+    scaling = Scaling(units["x_shift"], units["x_scale"], units["y_shift"], units["y_scale"], warps)
     recipe, model = load_model(saved["model"], sample, solution["theta"])
     members = Members(
         model,
@@ -118,9 +120,8 @@ def _load_law(saved: Plain) -> Law:
 def _save_uncertainty(uncertainty: Uncertainty) -> Plain:
     shared = {"variance": uncertainty.variance, "dof": uncertainty.dof}
     if isinstance(uncertainty, Posterior):
-        edges = uncertainty.edges
-        drift = {"low": edges.low, "span": edges.span, "rise": edges.rise}
-        return {"kind": "posterior", **shared, "drift": drift}
+        own = {"flexibility": uncertainty.flexibility, "misfit": uncertainty.misfit}
+        return {"kind": "posterior", **shared, **own}
     return {
         "kind": "learned noise" if isinstance(uncertainty, LearnedNoise) else "classical",
         **shared,
@@ -130,6 +131,5 @@ def _save_uncertainty(uncertainty: Uncertainty) -> Plain:
 def _load_uncertainty(saved: Plain, mean: MeanFit) -> Uncertainty:
     shared = mean, saved["variance"], saved["dof"]
     if saved["kind"] == "posterior":
-        drift = saved["drift"]
-        return Posterior(*shared, Edges(drift["low"], drift["span"], drift["rise"]))
+        return Posterior(*shared, saved["flexibility"], saved["misfit"])
     return Classical(*shared)

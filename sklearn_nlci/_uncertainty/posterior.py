@@ -8,7 +8,9 @@ References
 MacKay, D. J. C. (1992). Neural Computation, 4, 448-472.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -17,12 +19,12 @@ from .._noise.noise import Noise
 from .._solver.batch import Array
 from .._solver.marquardt import solve
 from .base import Uncertainty
-from .edges import Edges, measure_edges
+from .drift import Drift
 from .estimate import Estimate
 from .mean_fit import MeanFit
 
 # Leverages miss the freedom spent on the decay and on the choice of minimum.
-UNSEEN_FREEDOM = 0.3
+UNSEEN_FREEDOM = 0.4
 # Averaging removes much of the members' disagreement, so for the mean this share of its
 # variance is enough. New observations count it in full, as their tails were calibrated.
 DISAGREEMENT_SHARE = 0.5
@@ -30,7 +32,8 @@ DISAGREEMENT_SHARE = 0.5
 
 @dataclass(frozen=True)
 class Posterior(Uncertainty):
-    edges: Edges
+    flexibility: float  # see `Recipe.flexibility`
+    misfit: Array  # (n_outputs,) the share of s^2 that is the fit's error, and not noise
 
     why_unidentified = "weight decay leaves the weights unidentified"
     counts_other_minima = True
@@ -44,13 +47,25 @@ class Posterior(Uncertainty):
         estimate = super().estimate(quantity)
         return replace(
             estimate,
+            scale=estimate.scale * self._saturation(estimate),
             disagreements=estimate.disagreements * np.sqrt(DISAGREEMENT_SHARE),
-            drift_variance=quantity.carried_variance(self.edges.variance),
+            drift_variance=quantity.carried_variance(self._model_error),
         )
 
     def estimate_new(self, response: MeanResponse, noise: Noise, sigma: Array | float) -> Estimate:
         estimate = super().estimate_new(response, noise, sigma)
-        return replace(estimate, disagreements=estimate.values - estimate.centre)
+        # The noise was learned from the residuals, so it holds the misfit already.
+        drift = self._drift_variance(response.inputs)
+        return replace(
+            estimate, disagreements=estimate.values - estimate.centre, drift_variance=drift
+        )
+
+    def joint_errors(
+        self, estimate: Estimate, n_draws: int, rng: np.random.Generator
+    ) -> Iterator[Array]:
+        # The draws are linear, so they are divided by the deviation that does not level off.
+        scale = np.broadcast_to(self._linear_scale(estimate), estimate.scale.shape)
+        return super().joint_errors(replace(estimate, scale=scale), n_draws, rng)
 
     def minima(self, tol: float, max_iter: int) -> Array:
         # Gains that training left on the table would otherwise widen the profile.
@@ -66,6 +81,7 @@ class Posterior(Uncertainty):
     def replicate_errors(self, estimate: Estimate, values: Array, seed: list[int]) -> Array:
         # The draws below stand for the shrinkage. Its estimate would count it a second time.
         values -= values.mean(axis=2, keepdims=True)
+        values *= np.sqrt(estimate.scale / self._linear_scale(estimate))[..., None]
         moves, drifts = self._unseen_by_refits(values.shape[2], seed)
         for k, theta in enumerate(self.mean.members.theta):
             own = slice(k, None, len(self.mean.members.theta))
@@ -85,7 +101,7 @@ class Posterior(Uncertainty):
         values = 2 * members.mean(response.inputs) - values
         moves, drifts = self._unseen_by_refits(n_resamples, seed)
         # Drift feeds on itself along a path, so each step's is held to the noise.
-        values += np.minimum(np.sqrt(self.edges.variance(response.inputs)), noise) * drifts[owner]
+        values += np.minimum(np.sqrt(self._drift_variance(response.inputs)), noise) * drifts[owner]
         for k, theta in enumerate(members.theta):
             own = owner % len(members.theta) == k
             effects = np.sum(response.select(own).gradient(theta) * moves[:, owner[own]], axis=0)
@@ -94,6 +110,34 @@ class Posterior(Uncertainty):
 
     def conformal_scale(self, estimate: Estimate) -> Array:
         return estimate.deviation
+
+    @cached_property
+    def _drift(self) -> Drift:
+        fit = self.mean
+        inputs, targets = fit.scaling.inputs(fit.sample.X), fit.scaling.targets(fit.sample.Y)
+        return Drift.around(fit.members, inputs[0], targets[0])
+
+    def _drift_variance(self, inputs: Array) -> Array:
+        return self.flexibility**2 * self._drift.variance(inputs)
+
+    def _linear_scale(self, estimate: Estimate) -> Array:
+        return estimate.quantity.by_row(self.variance)[:, None]
+
+    def _saturation(self, estimate: Estimate) -> Array | float:
+        """The share of the linearised variance that units which level off can really have.
+
+        Far out it grows without bound. But the weights' doubt is at most that of the prior,
+        which is about the response's own variance, or the most that a training row has.
+        """
+        if not isinstance(estimate.quantity, MeanResponse):
+            return 1.0
+        fit = self.mean
+        at_rows = self.variance * np.max(fit.leverage / fit.precision, axis=1)
+        ceiling = np.maximum(at_rows, 1)[:, None]
+        return 1 / np.hypot(1, self.flexibility**2 * estimate.parameter_variance / ceiling)
+
+    def _model_error(self, inputs: Array) -> Array:
+        return self._drift_variance(inputs) + (self.misfit * self.variance)[:, None]
 
     def _unseen_by_refits(self, n_resamples: int, seed: list[int]) -> tuple[Array, Array]:
         """For each replicate, a draw of what refitting cannot show.
@@ -110,17 +154,18 @@ class Posterior(Uncertainty):
         return moves, rng.standard_normal(n_resamples)
 
 
+def residual_freedom(n: float, spent: Array, flexibility: float = 1.0) -> Array:
+    """What divides the sum of squares: between ``n - spent`` and cross-validation's divisor."""
+    return n * np.maximum(1 - spent / n, 1e-6) ** (1 + flexibility * UNSEEN_FREEDOM)
+
+
 def posterior_freedom(mean: MeanFit, flexibility: float) -> tuple[float, Array]:
     """The residual degrees of freedom for each output: on average, and one by one."""
-    n, spent = mean.sample.n_rows, mean.leverage.sum(axis=1)
-    plain = n - (1 + flexibility * UNSEEN_FREEDOM) * spent
-    # Near interpolation the second divisor, cross-validation's, takes over.
-    dofs = np.maximum(plain, np.maximum(n - spent, 1e-6) ** 2 / n)
+    n = mean.sample.n_rows
+    dofs = residual_freedom(n, mean.leverage.sum(axis=1), flexibility)
     return float(max(dofs.mean(), min(n - 1, 1 + 0.1 * n))) * (n > 1), dofs
 
 
 def learn_posterior(mean: MeanFit, variance: Array, dof: float, flexibility: float) -> Posterior:
     """``flexibility`` is `Recipe.flexibility`."""
-    mean_error = np.sqrt(variance / mean.precision.sum(axis=1))
-    edges = measure_edges(mean.members.mean, mean.scaling.inputs(mean.sample.X), mean_error)
-    return Posterior(mean, variance, dof, replace(edges, rise=flexibility * edges.rise))
+    return Posterior(mean, variance, dof, flexibility, misfit=np.zeros_like(variance))

@@ -1,0 +1,105 @@
+"""The default network: decay chosen by the evidence, in a fit that checks itself.
+
+Gentle starts suit most data, but from them the evidence can settle on too smooth a curve and
+call the rest noise. So while the residuals show structure, the fit is made again with more
+units, steeper starts and less decay. A retry is kept only if it predicts left-out rows better.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from .._data.sample import Sample
+from .._data.scaling import Scaling
+from .._models.network import Network
+from .._solver.batch import Array
+from .._uncertainty.posterior import Posterior
+from .record import Fit
+from .structure import Misfit, find_misfit
+
+# Units for each root of the number of rows, and the fewest that leave the decay a choice.
+UNITS_PER_ROOT, FEWEST_UNITS = 0.85, 7
+# More seldom help a first fit: this many for a constant, and so many more for each input.
+BASE_UNITS, UNITS_PER_INPUT, MOST_UNITS = 8, 3, 20
+# A step costs the square of the number of weights, so the automatic size keeps to this many.
+WEIGHT_BUDGET = 600
+# The units of each retry: enough for about 6, 12 and 25 cycles along an input.
+RETRY_UNITS = (20, 40, 80)
+# Starts are stretched so that each unit turns within the space between its neighbours.
+STRETCH_PER_UNIT = 0.5
+# A unit has three weights even with one input, so it needs at least so many rows.
+ROWS_PER_UNIT = 3
+# The structure, as a normal score, that prompts a retry; and another after one has lost.
+SUSPECT, CLEAR = 2.0, 3.5
+# A retry with up to this many weights is quick. One of the present size is worth its time if
+# the misfit is this share of the residuals' variance, and a larger one in proportion.
+FEW_WEIGHTS, WORTHWHILE_SHARE = 130, 0.1
+# What a retry must gain in the log-likelihood of left-out rows, for having been picked.
+WINNING_MARGIN = 2.0
+# Real tables and exact data always leave some structure. It is gross if it is this share of
+# the residuals' variance, and also this share of the response's.
+GROSS_OF_RESIDUALS, GROSS_OF_RESPONSE = 0.3, 0.01
+# Who fixes the size, as a grid search does, expects some misfit: then it takes this share.
+GROSS_AT_A_FIXED_SIZE = 0.25
+
+
+def ample_units(sample: Sample, scaling: Scaling) -> int:
+    """Enough units that weight decay, and not their number, limits the fit."""
+    most = min(MOST_UNITS, BASE_UNITS + UNITS_PER_INPUT * sample.X.shape[1])
+    wanted = np.clip(UNITS_PER_ROOT * np.sqrt(sample.n_rows), FEWEST_UNITS, most)
+    # Each further output can need a direction of its own.
+    return _within_budget(wanted + sample.Y.shape[1] - 1, scaling)
+
+
+def fit_with_retries(
+    attempt: Callable[[Network, Array], Fit], network: Network, may_grow: bool
+) -> Fit:
+    """``attempt`` fits a network from starts that are stretched along each of its inputs."""
+    best = attempt(network, np.ones(network.sizes[0]))
+    misfit, threshold = find_misfit(best), SUSPECT
+    stakes = misfit.shares.max() / WORTHWHILE_SHARE
+    for detail in RETRY_UNITS:
+        if misfit.score < threshold:
+            break
+        if may_grow:
+            wanted = min(detail, best.sample.n_rows // ROWS_PER_UNIT)
+            n_units = max(network.sizes[1], _within_budget(wanted, best.scaling))
+            network = replace(network, sizes=(network.sizes[0], n_units, network.n_outputs))
+        if network.n_params > max(FEW_WEIGHTS, stakes * best.model.n_params):
+            break
+        retry = attempt(network, _stretches(misfit, best.scaling, STRETCH_PER_UNIT * detail))
+        if _held_out_likelihood(retry) > _held_out_likelihood(best) + WINNING_MARGIN:
+            best, misfit, threshold = retry, find_misfit(retry), SUSPECT
+        else:
+            threshold = CLEAR
+    posterior = replace(cast(Posterior, best.uncertainty), misfit=misfit.sure_shares)
+    return replace(best, uncertainty=posterior)
+
+
+def gross_misfit(fit: Fit, may_grow: bool) -> float:
+    """The share of the residuals' variance that is misfit, or zero unless it is gross."""
+    if not isinstance(fit.uncertainty, Posterior):
+        return 0.0
+    shares, targets = fit.uncertainty.misfit, fit.scaling.targets(fit.sample.Y)[0]
+    least = GROSS_OF_RESPONSE if may_grow else GROSS_AT_A_FIXED_SIZE
+    visible = shares * np.sum(fit.residuals**2, axis=1) > least * np.sum(targets**2, axis=1)
+    return float(np.max(shares, where=visible & (shares > GROSS_OF_RESIDUALS), initial=0))
+
+
+def _within_budget(n_units: float, scaling: Scaling) -> int:
+    weights_per_unit = len(scaling.x_scale) + 1 + len(scaling.y_scale)
+    return int(min(n_units, max(2, WEIGHT_BUDGET // weights_per_unit)))
+
+
+def _stretches(misfit: Misfit, scaling: Scaling, stretch: float) -> Array:
+    """Steep along the inputs that stand out, or along all of them if none does."""
+    scores = misfit.by_feature[scaling.features]
+    chosen = (scores > max(SUSPECT, scores.max() / 2)) | (scores.max() <= SUSPECT)
+    return np.where(chosen, stretch / np.sqrt(chosen.mean()), 1.0)
+
+
+def _held_out_likelihood(fit: Fit) -> float:
+    squares = (fit.residuals / fit.unexplained_share) ** 2 @ fit.sample.precision
+    return -fit.sample.n_rows / 2 * np.log(squares + fit.rounding**2).sum()

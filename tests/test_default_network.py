@@ -1,0 +1,177 @@
+"""The default network on data that gentle units on standardised inputs get wrong."""
+
+import pickle
+
+import numpy as np
+import pytest
+from cases import covers, width
+from numpy import pi, sin
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
+from scipy.stats import binom
+from sklearn.exceptions import ConvergenceWarning
+
+from sklearn_nlci import LogisticSumRegressor, NetworkRegressor
+
+
+def cycles(k, n_rows, n_features=1):
+    def draw(rng):
+        X = rng.random((n_rows, n_features))
+        return X, sin(2 * pi * k * X[:, 0]), 0.3
+
+    return draw
+
+
+def doses(rng):
+    x = np.repeat(10.0 ** np.arange(-3, 4), 6)
+    return x[:, None], 100 * x / (0.1 + x), 5
+
+
+def lognormal_inputs(rng):
+    X = rng.lognormal(0, 1.5, (200, 2))
+    return X, np.log(X).sum(axis=1), 0.5
+
+
+def one_far_row(rng):
+    X, mean, noise = cycles(1, 100)(rng)
+    X[0] = 999
+    return X, mean, noise
+
+
+def many_outputs(rng):
+    X = rng.normal(size=(100, 10))
+    return X, X, 0.2
+
+
+def fitted(draw, seed, model=None):
+    rng = np.random.default_rng(seed)
+    X, mean, noise = draw(rng)
+    model = model or LogisticSumRegressor()
+    return model.set_params(random_state=seed).fit(X, rng.normal(mean, noise)), X, mean
+
+
+def assert_covers(hits):
+    """One independent trial from each data set, at a rate that 0.95 gives 999 times in 1000."""
+    assert np.sum(hits) >= binom.ppf(0.001, len(hits), 0.95)
+
+
+@pytest.mark.parametrize(
+    ("draw", "n_sets", "most_error"),
+    [
+        (cycles(6, 72), 6, 0.3),
+        (cycles(12, 400), 2, 0.16),
+        (cycles(5, 300, n_features=4), 3, 0.25),
+        (doses, 10, 2.5),
+        (lognormal_inputs, 6, 0.22),
+        (one_far_row, 10, 0.12),
+        (many_outputs, 1, 0.22),
+    ],
+)
+def test_hard_means_are_found_and_covered(draw, n_sets, most_error):
+    errors, shares = [], []
+    for seed in range(n_sets):
+        model, X, mean = fitted(draw, seed)
+        errors.append(np.sqrt(np.mean((model.predict(X) - mean) ** 2)))
+        shares.append(covers(model.predict_interval(X), mean).mean())
+    assert np.mean(errors) < most_error
+    # A data set holds at least as many independent errors as the fit has parameters.
+    n_trials = n_sets * int(model.effective_params_)
+    assert np.mean(shares) >= binom.ppf(0.001, n_trials, 0.95) / n_trials
+
+
+def test_many_inputs_with_few_rows_cover():
+    shares = []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(300, 50))
+        mean = X.sum(axis=1) / np.sqrt(50)
+        model = LogisticSumRegressor(random_state=seed).fit(X[:100], rng.normal(mean[:100], 0.5))
+        shares.append(covers(model.predict_interval(X[100:]), mean[100:]).mean())
+    # The truth at new rows varies in 50 directions, and the fit's scale counts for several.
+    assert np.mean(shares) >= binom.ppf(0.001, 250, 0.95) / 250
+
+
+def test_an_easy_fit_keeps_its_size_and_has_no_warps():
+    model, X, _ = fitted(cycles(1, 100), 0)
+    assert model.n_units_ == 8 and model.warps_ == []
+    assert_array_equal(model.expand_features(X), X)
+
+
+def test_a_deep_network_tries_steeper_starts_at_its_own_size():
+    model, X, mean = fitted(cycles(8, 300), 0, NetworkRegressor())
+    assert [weights.shape for weights in model.coefs_] == [(1, 10), (10, 10), (10, 1)]
+    assert np.std(model.predict(X) - mean) < 0.3  # a flat line's is 0.7
+
+
+@pytest.mark.parametrize("method", ["delta", "profile", "bootstrap"])
+def test_structure_that_a_fixed_size_cannot_remove_is_covered_and_warned_of(method):
+    with pytest.warns(ConvergenceWarning, match="could not follow the data"):
+        model, X, mean = fitted(cycles(8, 300), 0, LogisticSumRegressor(2))
+    assert model.n_units_ == 2
+    options = {"n_resamples": 99} if method == "bootstrap" else {}
+    assert_covers(covers(model.predict_interval(X[:30], method, **options), mean[:30]))
+    # New observations vary as y does: the misfit must not count twice.
+    assert width(model.predict_interval(X, kind="prediction")).mean() < 4.4 * np.sqrt(0.5 + 0.09)
+
+
+def test_weights_on_the_expanded_features_reproduce_predictions_and_survive_a_pickle():
+    model, X, _ = fitted(doses, 0)
+    [(feature, origin, scale)] = model.warps_
+    inputs = model.expand_features(X)
+    assert_allclose(inputs, np.hstack([X, np.arcsinh((X[:, [feature]] - origin) / scale)]))
+    hidden = expit(inputs @ model.coefs_[0] + model.intercepts_[0])
+    assert_allclose((hidden @ model.coefs_[1] + model.intercepts_[1])[:, 0], model.predict(X))
+    loaded = pickle.loads(pickle.dumps(model))
+    assert_array_equal(loaded.predict_interval(3 * X), model.predict_interval(3 * X))
+
+
+@pytest.mark.parametrize("alpha", [0, 0.1])
+def test_a_stated_decay_keeps_the_raw_inputs(alpha):
+    model, *_ = fitted(doses, 0, LogisticSumRegressor(1, alpha=alpha))
+    assert model.warps_ == [] and len(model.coefs_[0]) == 1
+
+
+def test_warps_do_not_depend_on_units_or_order():
+    X, mean, _ = lognormal_inputs(np.random.default_rng(0))
+    y = np.random.default_rng(1).normal(mean, 0.5)
+    moved = 1e6 * X[::-1] + 273
+    first = LogisticSumRegressor(random_state=0).fit(X, y).predict_interval(X[::-1])
+    second = LogisticSumRegressor(random_state=0).fit(moved, y[::-1]).predict_interval(moved)
+    assert_allclose(first, second, atol=1e-5)
+
+
+def test_inverse_prediction_reads_a_warped_input_in_the_users_units():
+    rng = np.random.default_rng(0)
+    x = 10 ** rng.uniform(-3, 3, 100)
+    model = LogisticSumRegressor(random_state=0).fit(x[:, None], rng.normal(np.log10(x), 0.05))
+    estimate, lower, upper = np.ravel(model.inverse_interval(1.0))
+    assert 5 < lower < estimate < upper < 20
+
+
+def test_a_level_seen_in_one_row_has_no_great_lever():
+    hits = []
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        X = np.hstack([rng.normal(size=(300, 2)), np.eye(300)[:, :10]])
+        mean = X[:, 0] + sin(X[:, 1])
+        model = LogisticSumRegressor(random_state=seed).fit(X, rng.normal(mean, 0.3))
+        new = np.hstack([X[-10:, :2], np.eye(10)])
+        assert np.abs(model.predict(new) - mean[-10:]).max() < 0.6
+        hits += list(covers(model.predict_interval(new), mean[-10:]))
+    assert_covers(hits)
+
+
+def test_doubt_grows_off_the_line_of_correlated_inputs():
+    hits = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X = rng.multivariate_normal([0, 0], [[1, 0.98], [0.98, 1]], 200)
+        model = LogisticSumRegressor(random_state=seed).fit(X, rng.normal(X.prod(axis=1), 0.2))
+        hits.append(covers(model.predict_interval([[1, -1]]), -1).item())
+    assert_covers(hits)
+
+
+def test_doubt_stays_bounded_far_past_a_skewed_input():
+    model, X, mean = fitted(lognormal_inputs, 0)
+    limits = model.predict_interval(X.max(axis=0) * np.array([[2.4], [1e3], [1e100]]))
+    assert width(limits)[0] < np.ptp(mean) and width(limits).max() < 7 * np.ptp(mean)
