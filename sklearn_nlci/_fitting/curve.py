@@ -94,10 +94,6 @@ class CurveRecipe(Recipe):
     @trials()
     @np.errstate(all="ignore")
     def other_solutions(self, fit: Fit) -> Array:
-        """End points of a search, best first, and only one for each cost.
-
-        Of mirror images, as of a width that enters squared, that one is the nearest to the fit.
-        """
         search = StartSearch(fit.problem, fit.parameters.user_values(fit.members.theta)[0])
         search.survey()
         return fit.parameters.solver_values(search.distinct(N_OTHER_SOLUTIONS))

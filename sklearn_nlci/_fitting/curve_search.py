@@ -41,6 +41,8 @@ FEW, SURVEY_STEPS = 4, 30
 N_LEADERS = 6
 # A rival's cost differs from the fit's by between these many noise variances.
 RIVAL_EXCESS = 0.1, 20.0
+# How many mirror images of the best minimum are offered as other solutions.
+N_IMAGES = 3
 # Points at which a parameter must prove linear.
 N_PROBES = 8
 # Starts that must reach the leader before it is believed.
@@ -166,11 +168,15 @@ class StartSearch:
         return self._tamest()
 
     def distinct(self, at_most: int) -> Array:
-        """For each of the lowest costs, the end point nearest the hint."""
+        """For each of the lowest costs, the end point nearest the hint; for the least, a few."""
         params, cost = self.found
         level = np.cumsum(np.append(0, cost[1:] > cost[:-1] * (1 + 100 * SAME_COST) + self.floor))
-        order = np.lexsort([wildness(params, self.hint, self.linear), level])
-        return params[order[np.unique(level[order], return_index=True)[1][:at_most]]]
+        remoteness = wildness(params, self.hint, self.linear)
+        order = np.lexsort([remoteness, level])
+        nearest = order[np.unique(level[order], return_index=True)[1]]
+        least = np.flatnonzero(level == 0)
+        images = least[np.unique(remoteness[least].round(1), return_index=True)[1][1:N_IMAGES]]
+        return params[np.r_[images, nearest][:at_most]]
 
     def rivals(self, chosen: Array) -> Array:
         """A few other minima than the ``chosen`` one, if a confidence region could reach them."""

@@ -23,7 +23,8 @@ from ..._solver.batch import Array, blocks
 from ..._solver.workers import Workers
 from ..._uncertainty.estimate import Estimate
 from ..delta import limits_from_deviations
-from .branches import at_wall, careful_limits, challenge, quick_limits
+from .branches import careful_limits, quick_limits
+from .challenge import at_wall, challenge
 from .pinned import Limits, Point
 
 # The work of one step of a task, the most limits in one, and the steps that a limit takes.

@@ -22,6 +22,8 @@ MAX_ROUNDS = 120
 GROWTH, SHRINKAGE = 3.0, 4.0
 # A wall is where setbacks, less half the advances since, reach this number.
 WALL_SETBACKS = 8
+# So is where strides have shrunk to this share of the quantity's value.
+LEAST_STRIDE = 1e-7
 # A refit has advanced if it made good this share of its stride.
 LEAST_ADVANCE = 0.01
 # The pin is never softer than suits a profile this many strides long.
@@ -71,7 +73,7 @@ def walk(
         distance = np.select(
             [
                 confirmed,
-                (setbacks >= WALL_SETBACKS) & point.converged & (inside.distance > 0),
+                _at_wall(limits, inside, setbacks, stride),
                 advanced & _is_open(limits, inside, rise, last_rise, size),
             ],
             [
@@ -124,6 +126,14 @@ def _newton_helps(
 def _at_threshold(limits: Limits, point: Point, inside: Point) -> Array:
     close = np.abs(point.ratio - 1) < 3 * limits.accuracy
     return close & point.converged & (point.distance > 0) & (point.slope > 0)
+
+
+def _at_wall(limits: Limits, inside: Point, setbacks: Array, stride: Array) -> Array:
+    value = np.abs(limits.centre + limits.signs * inside.distance)
+    stalled = (setbacks >= WALL_SETBACKS) | (
+        stride < LEAST_STRIDE * np.fmin(value, inside.distance)
+    )
+    return stalled & inside.converged & (inside.distance > 0)
 
 
 def _is_open(limits: Limits, inside: Point, rise: Array, last_rise: Array, size: Array) -> Array:

@@ -1,0 +1,83 @@
+"""Challenge doubtful limits from other solutions, in case another branch reaches further.
+
+The model is refitted from each with the quantity pinned just beyond the limit. If one of them
+is inside the threshold, the walk goes on from there.
+
+A prediction's interval spans every part of the confidence region that is found. A parameter's
+is the unbroken stretch around its estimate, and leaves out the fit's mirror images, in which
+terms have swapped roles, unless the walk itself ends where those terms merge.
+"""
+
+import numpy as np
+
+from ..._solver.batch import Array, diagonal
+from ..._solver.marquardt import COLD_DAMPING, solve
+from .branches import walk_with_care
+from .pinned import Limits, Point
+
+# A challenge pins the quantity where the limit's own branch has this much more t.
+MARGIN = 0.01
+MAX_CHALLENGES, CHALLENGE_STEPS = 4, 60
+# Terms have merged where the parameters' correlations have an eigenvalue below this.
+MERGED = 1e-8
+
+
+def challenge(limits: Limits, distance: Array, ends: Point, size: Array, others: Array) -> Array:
+    """The distances, each carried on along any branch that ``others`` lead to."""
+    result, doubted = distance.copy(), np.arange(len(limits))
+    for _ in range(MAX_CHALLENGES * bool(len(others))):
+        span = np.fmin(distance, np.where(ends.slope > 0, 1 / ends.slope, np.inf))
+        best = _best_beyond(limits, distance, ends, span, others)
+        if not len(won := np.flatnonzero(best.ratio < 1)):
+            break
+        limits, doubted, stride = limits.select(won), doubted[won], 10 * MARGIN * span[won]
+        distance, ends = walk_with_care(limits, best.select(won), stride, size[doubted])
+        result[doubted] = distance
+        if not len(finite := np.flatnonzero(np.isfinite(distance))):
+            break
+        limits, doubted = limits.select(finite), doubted[finite]
+        distance, ends = distance[finite], ends.select(finite)
+    return result
+
+
+def at_wall(ends: Point) -> Array:
+    """Which walks stopped short of the threshold."""
+    return ends.ratio < 1 - 5 * MARGIN
+
+
+def _best_beyond(limits: Limits, distance: Array, ends: Point, span: Array, others: Array) -> Point:
+    """For each limit, the lowest point past it that a refit from one of ``others`` finds."""
+    owner = np.repeat(np.arange(len(limits)), len(others))
+    starts, pairs = np.tile(others, (len(limits), 1)), limits.select(owner)
+    distance, span = distance[owner], span[owner]
+    aim, spans_gaps = distance + MARGIN * span, limits.quantity.same_at_every_minimum
+    if spans_gaps:
+        cost = limits.problem.cost(others, limits.problem.sum_of_squares(others))
+        inside = pairs.ratios(np.tile(cost, len(limits))) < 1
+        aim = np.where(inside, np.fmax(aim, pairs.distances(starts)), aim)
+    steps = min(CHALLENGE_STEPS, limits.max_iter)
+    found = pairs.refit(starts, aim, span, 1 / span, steps, COLD_DAMPING)
+    wins = (found.ratio < 1) & (found.distance > distance + MARGIN * span / 2)
+    if not spans_gaps:
+        wins &= found.distance < aim + 10 * MARGIN * span
+        if len(suspects := np.flatnonzero(wins & ~_touches_mirror(limits, ends)[owner])):
+            wins[suspects] = ~_is_mirrored(
+                pairs.select(suspects), found.theta[suspects], span[suspects]
+            )
+    ratio = np.where(wins, found.ratio, np.inf)
+    best = np.argmin(ratio.reshape(len(limits), -1), axis=1) + len(others) * np.arange(len(limits))
+    return found._replace(ratio=ratio).select(best)
+
+
+def _touches_mirror(limits: Limits, ends: Point) -> Array:
+    gram = np.nan_to_num(limits.problem.linearise(ends.theta).system, posinf=0, neginf=0)
+    scale = np.sqrt(diagonal(gram)) + 1e-150
+    least = np.linalg.eigvalsh(gram / scale[:, None] / scale[:, :, None])[:, 0]
+    return at_wall(ends) | (least < MERGED)
+
+
+def _is_mirrored(limits: Limits, theta: Array, span: Array) -> Array:
+    """Whether each point slopes down to the fit's own cost, at another value of the quantity."""
+    free = solve(limits.problem, theta, tol=1e-8, max_iter=min(CHALLENGE_STEPS, limits.max_iter))
+    same_cost = np.abs(free.cost - limits.cost) < limits.accuracy * limits.threshold
+    return same_cost & (np.abs(limits.distances(free.theta)) > MARGIN * span)
