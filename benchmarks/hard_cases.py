@@ -29,6 +29,11 @@ def correlated_pair(rng):
     return rng.multivariate_normal([0, 0], [[1, 0.98], [0.98, 1]], 200)
 
 
+def with_rare_levels(rng):
+    """Two numbers, and ten indicators that are each on in one row."""
+    return np.hstack([rng.normal(size=(200, 2)), np.eye(200)[:, :10]])
+
+
 def miscode_one(X, y):
     return np.vstack([[999.0], X[1:]]), y
 
@@ -74,6 +79,12 @@ CASES = {
         lambda rng: rng.lognormal(0, 1.5, (500, 3)), lambda X: log(X).sum(axis=1), normal_noise(0.5)
     ),
     "one x miscoded": Case(uniform(100), cycles(1), normal_noise(0.3), miscode_one),
+    "rare levels": Case(
+        with_rare_levels,
+        lambda X: X[:, 0] + sin(X[:, 1]) + X[:, 2:] @ np.linspace(-0.3, 0.3, 10),
+        normal_noise(0.3),
+        queries=with_rare_levels(np.random.default_rng(0))[:10],
+    ),
     "binary y": Case(
         uniform(300), lambda X: expit(10 * X[:, 0] - 5), lambda rng, mean: rng.binomial(1, mean)
     ),
@@ -140,8 +151,8 @@ def main():
     for name, case in CASES.items():
         if not any(word in name for word in args.matching.split("|")):
             continue
-        # A band, or one pair of points, gives a single trial for each data set.
-        seeds = args.seed + np.arange(args.simulations * (1 if case.queries is None else 3))
+        # A band gives a single trial for each data set.
+        seeds = args.seed + np.arange(args.simulations * (3 if case.simultaneous else 1))
         runs = np.array(parallel(delayed(run)(name, seed, args.method) for seed in seeds), float)
         coverage, score, error, warned = runs.mean(axis=0)
         rows.append(

@@ -26,9 +26,16 @@ MAX_WEIGHTS = 5_000
 MAX_MATRIX_ELEMENTS = 8 * MAX_WEIGHTS**2
 # Starts race on at most this many rows.
 RACE_ROWS = 10_000
+# Starts that are averaged. More cost their share of time, and narrow the intervals very little.
 N_MEMBERS = 4
 # The steepness of starting units when the evidence is there to sharpen them.
 GENTLE = 0.6
+# When it is not: with one input, where a unit should span a part of the range, and with more.
+STEEP_ALONE, STEEP_AMONG_MANY = 1.5, 1.0
+# The log deviation of the steepness among a start's units.
+STEEPNESS_SPREAD = 0.5
+# Plain least squares races as many starts as fit these multiply-adds in a step, up to so many.
+RACE_WORK, MOST_STARTS = 2e7, 48
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,13 +79,13 @@ class NetworkRecipe(Recipe):
 
     def other_solutions(self, fit: Fit) -> Array:
         network, course = cast(Network, fit.model), fit.problem.thinned(RACE_ROWS)
-        count = int(np.clip(1e7 // course.step_work, 1, 12))
+        count = min(_affordable_starts(course, 2), MOST_STARTS // 2)
         rng = np.random.default_rng(1)
-        fresh = _starts(network, course, 2 * count, 1.5, rng)
+        fresh = _starts(network, course, count, STEEP_ALONE, rng)
         varied = network.with_one_unit_from(
-            fit.members.theta[0], _starts(network, course, 2 * count, 3, rng)
+            fit.members.theta[0], _starts(network, course, count, 2 * STEEP_ALONE, rng)
         )
-        ends = distinct_ends(course, np.vstack([fresh, varied]), 2 * count)
+        ends = distinct_ends(course, np.vstack([fresh, varied]), count)
         return ends if fit.members.rivals is None else np.vstack([fit.members.rivals, ends])
 
     def fresh_starts(self, fit: Fit, count: int, rng: np.random.Generator) -> Array | None:
@@ -128,8 +135,8 @@ class NetworkRecipe(Recipe):
         problem = self._problem(network, sample, scaling)
         course = problem.thinned(RACE_ROWS)
         # Plain least squares has many poor minima; decay smooths most of them away.
-        count = N_MEMBERS if self.alpha else int(np.clip(2e7 // course.step_work, 4, 48))
-        steepness = 1.5 if network.sizes[0] == 1 else 1.0
+        count = N_MEMBERS if self.alpha else _affordable_starts(course, N_MEMBERS)
+        steepness = STEEP_ALONE if network.sizes[0] == 1 else STEEP_AMONG_MANY
         # The least-squares fit is one thing, so by default no seed may change it.
         rng = np.random.default_rng(self.seed if self.alpha or self.n_init else 0)
         starts = _starts(network, problem, self.n_init or count, steepness, rng)
@@ -171,6 +178,10 @@ class NetworkRecipe(Recipe):
         return min(candidates, key=lambda candidate: candidate[0])[1]
 
 
+def _affordable_starts(problem: Problem, fewest: int) -> int:
+    return int(np.clip(RACE_WORK // problem.step_work, fewest, MOST_STARTS))
+
+
 def _starts(
     network: Network,
     problem: Problem,
@@ -180,5 +191,5 @@ def _starts(
     stretches: Array | float = 1.0,
 ) -> Array:
     rng = np.random.default_rng(seed)
-    lengths = rng.lognormal(np.log(steepness), 0.5, (count, network.sizes[1]))
+    lengths = rng.lognormal(np.log(steepness), STEEPNESS_SPREAD, (count, network.sizes[1]))
     return network.starts(problem.inputs[0], lengths, stretches * np.ones(network.sizes[0]), rng)

@@ -18,15 +18,25 @@ from .._solver.problem import Problem, single_precision_suffices
 from .._solver.workers import Workers
 from .evidence import updated_decay
 
-FIRST_DECAY = 0.05
-# The shape of the curve is found on this many rows, and then on eight times as many.
-FIRST_ROWS = 2000
-WARM_UP_STEPS = 5
-SETTLING_STEPS = 4
+# The decay until the evidence is heard, for so many steps: random weights tell it nothing.
+FIRST_DECAY, WARM_UP_STEPS = 0.05, 5
+# The shape of the curve is found on this many rows, and then on so many times more in turn.
+FIRST_ROWS, ROW_GROWTH = 2000, 8
 # A stage ends when the last WINDOW steps have changed the residual sum by under SLOW.
 WINDOW, SLOW = 8, 0.1
-MAX_STEPS = 120
+# Or it ends after this many multiply-adds, within these limits on its steps. The first stage
+# needs more, as it starts from random weights.
 STAGE_WORK = 2.5e9
+FEWEST_STEPS, FEWEST_FIRST_STEPS, MAX_STEPS = 3, 40, 120
+# Later stages start near a minimum, but for other rows or weights.
+RESUMED_DAMPING = 1e-4
+# After the last change of decay, so many steps lead to its minimum, or to within this share.
+SETTLING_STEPS, SETTLED = 4, 1e-4
+# A start has failed if its residual sum is so many times the second least, or the least. The
+# least alone is no standard, since it may be an overfit.
+FAILED_BY_SECOND, FAILED_BY_FIRST = 4, 100
+# Mean squares below this are exact fits, and are not told apart.
+EXACT = 1e-9
 
 
 @dataclass(frozen=True)
@@ -45,17 +55,17 @@ class Trainer:
         members = Members(self.network, starts, penalty, 0, True)
         n_rows = FIRST_ROWS
         members = self._run(problem, members, n_rows, first=True)
-        while (n_rows := 8 * n_rows) < problem.inputs.shape[2]:
+        while (n_rows := ROW_GROWTH * n_rows) < problem.inputs.shape[2]:
             members = self._run(problem, members, n_rows)
         return members
 
     def refine(self, problem: Problem, members: Members) -> Members:
         """Carry on with all rows, and end near a minimum for the last decay."""
         members = self._run(problem, members, problem.inputs.shape[2], last=True)
-        # Drop only starts that clearly failed: the least residual sum may be an overfit.
         rss = problem.sum_of_squares(members.theta)
         ranked = np.sort(rss)
-        good = rss <= min(4 * ranked[:2][-1], 100 * ranked[0]) + 1e-9 * problem.n_cells
+        failed = min(FAILED_BY_SECOND * ranked[:2][-1], FAILED_BY_FIRST * ranked[0])
+        good = rss <= failed + EXACT * problem.n_cells
         return replace(members, theta=members.theta[good], penalty=members.penalty[good])
 
     def _run(
@@ -67,7 +77,8 @@ class Trainer:
         last: bool = False,
     ) -> Members:
         problem = replace(problem.thinned(n_rows), penalty=members.penalty)
-        budget = int(np.clip(STAGE_WORK / problem.step_work, 40 if first else 3, MAX_STEPS))
+        fewest = FEWEST_FIRST_STEPS if first else FEWEST_STEPS
+        budget = int(np.clip(STAGE_WORK / problem.step_work, fewest, MAX_STEPS))
         stage = _Stage(
             n_observations=problem.n_cells,
             first=first,
@@ -99,12 +110,15 @@ def _train(
 ) -> tuple[Array, Array, int]:
     exact, start = task
     quick = exact.in_single_precision() if exact.is_large else exact
-    search = Search(quick, start, COLD_DAMPING) if stage.first else Search(exact, start, 1e-4)
+    search = (
+        Search(quick, start, COLD_DAMPING) if stage.first else Search(exact, start, RESUMED_DAMPING)
+    )
     labels, warm_up = network.decay_groups(), WARM_UP_STEPS * stage.first
     history: list[float] = []
     for step in range(stage.max_steps):
         search.attempt(*search.propose())
         history.append(np.log(search.point.rss + 1e-20).mean())
+        # An update costs as much as a step, and the weights need two to follow it.
         if step >= warm_up and (step - warm_up) % 2 == 0:
             decay = updated_decay(
                 search.point, search.problem.penalty, labels, network.sizes[0], stage.n_observations
@@ -117,7 +131,7 @@ def _train(
     n_steps = len(history)
     for _ in range(stage.settling_steps):
         move, gain = search.propose()
-        if (gain < 1e-4 * search.cost).all():
+        if (gain < SETTLED * search.cost).all():
             break
         search.attempt(move, gain)
         n_steps += 1

@@ -35,6 +35,8 @@ def interval_limits(
     fit: Fit, estimate: Estimate, request: Request, replicates: Replicates | None, workers: Workers
 ) -> Array:
     """Limits of shape ``(*quantity.shape, 2)``, in the user's units."""
+    if request.simultaneous and request.n_cells > 1:
+        estimate = fit.uncertainty.at_worst(estimate)
     if replicates is not None:
         limits = _resampled_limits(estimate, request, replicates, workers)
     else:

@@ -67,6 +67,10 @@ class Uncertainty(ABC):
         deviation = noise.deviation(response.inputs, estimate.centre, sigma)
         return replace(estimate, noise=deviation, predictive=True)
 
+    def at_worst(self, estimate: Estimate) -> Estimate:
+        """The estimate for a statement about many cells at once, which fails at the worst."""
+        return estimate
+
     def joint_errors(
         self, estimate: Estimate, n_draws: int, rng: np.random.Generator
     ) -> Iterator[Array]:

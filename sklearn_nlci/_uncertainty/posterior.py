@@ -1,7 +1,9 @@
 """An average of networks under weight decay, read as a Bayesian posterior.
 
-Each member has the Laplace covariance ``s^2 inv(J'J + L)``. The members' disagreement and
-the drift beyond the data are doubts that no single member knows of.
+Each member has the Laplace covariance ``s^2 inv(J'J + L)``. No single member knows of the
+other doubts: their disagreement, the drift beyond the data, and signal that stayed in the
+residuals. That covers on average over x. A band must hold at the worst x too, where the
+decay's bias is greatest, and so it also counts an estimate of that bias.
 
 References
 ----------
@@ -25,9 +27,13 @@ from .mean_fit import MeanFit
 
 # Leverages miss the freedom spent on the decay and on the choice of minimum.
 UNSEEN_FREEDOM = 0.4
-# Averaging removes much of the members' disagreement, so for the mean this share of its
-# variance is enough. New observations count it in full, as their tails were calibrated.
-DISAGREEMENT_SHARE = 0.5
+# Near interpolation s^2 is already inflated, so its t keeps this share of the rows as freedom.
+LEAST_FREEDOM = 0.1
+# The evidence can shrink a faint signal to nothing, and its doubt with it. So a fit to mostly
+# noise is never surer than one of this many parameters, which would show two cycles.
+FEWEST_PARAMS = 5.5
+# The decay's bias is estimated at the shrunken weights, and so understates its own worst.
+WORST_BIAS = 3.0
 
 
 @dataclass(frozen=True)
@@ -48,17 +54,23 @@ class Posterior(Uncertainty):
         return replace(
             estimate,
             scale=estimate.scale * self._saturation(estimate),
-            disagreements=estimate.disagreements * np.sqrt(DISAGREEMENT_SHARE),
             drift_variance=quantity.carried_variance(self._model_error),
         )
 
     def estimate_new(self, response: MeanResponse, noise: Noise, sigma: Array | float) -> Estimate:
         estimate = super().estimate_new(response, noise, sigma)
-        # The noise was learned from the residuals, so it holds the misfit already.
-        drift = self._drift_variance(response.inputs)
-        return replace(
-            estimate, disagreements=estimate.values - estimate.centre, drift_variance=drift
-        )
+        # The noise was learned from the residuals, so it holds the signal that stayed in them.
+        drift = np.maximum(estimate.drift_variance - self._hidden_variance, 0)
+        return replace(estimate, drift_variance=drift)
+
+    def at_worst(self, estimate: Estimate) -> Estimate:
+        members, bias = self.mean.members, np.zeros(estimate.quantity.shape)
+        for theta, penalty, root in zip(members.theta, members.penalty, self.roots()):
+            pull = root @ (root.T @ (penalty * theta)) / len(members.theta)
+            for columns, gradient in estimate.quantity.gradients(theta):
+                bias[:, columns] += (pull @ gradient).reshape(len(bias), -1)
+        bias *= np.sqrt(estimate.scale / self._linear_scale(estimate))
+        return replace(estimate, drift_variance=estimate.drift_variance + (WORST_BIAS * bias) ** 2)
 
     def joint_errors(
         self, estimate: Estimate, n_draws: int, rng: np.random.Generator
@@ -136,8 +148,16 @@ class Posterior(Uncertainty):
         ceiling = np.maximum(at_rows, 1)[:, None]
         return 1 / np.hypot(1, self.flexibility**2 * estimate.parameter_variance / ceiling)
 
+    @cached_property
+    def _hidden_variance(self) -> Array:
+        """``(n_outputs, 1)``: of the signal that stayed in the residuals, seen or not."""
+        lacking = np.maximum(FEWEST_PARAMS - self.mean.leverage.sum(axis=1), 0)
+        noise_share = self.flexibility**2 * np.minimum(self.variance, 1)
+        unseen = lacking * noise_share / self.mean.precision.sum(axis=1)
+        return ((self.misfit + unseen) * self.variance)[:, None]
+
     def _model_error(self, inputs: Array) -> Array:
-        return self._drift_variance(inputs) + (self.misfit * self.variance)[:, None]
+        return self._drift_variance(inputs) + self._hidden_variance
 
     def _unseen_by_refits(self, n_resamples: int, seed: list[int]) -> tuple[Array, Array]:
         """For each replicate, a draw of what refitting cannot show.
@@ -163,7 +183,7 @@ def posterior_freedom(mean: MeanFit, flexibility: float) -> tuple[float, Array]:
     """The residual degrees of freedom for each output: on average, and one by one."""
     n = mean.sample.n_rows
     dofs = residual_freedom(n, mean.leverage.sum(axis=1), flexibility)
-    return float(max(dofs.mean(), min(n - 1, 1 + 0.1 * n))) * (n > 1), dofs
+    return float(max(dofs.mean(), min(n - 1, 1 + LEAST_FREEDOM * n))) * (n > 1), dofs
 
 
 def learn_posterior(mean: MeanFit, variance: Array, dof: float, flexibility: float) -> Posterior:
