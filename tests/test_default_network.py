@@ -91,6 +91,29 @@ def test_many_inputs_with_few_rows_cover():
     assert np.mean(shares) >= binom.ppf(0.001, 250, 0.95) / 250
 
 
+def test_a_faint_signal_is_covered_where_the_fit_is_flat():
+    hits = []
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        x = rng.random((100, 1))
+        model = LogisticSumRegressor(random_state=seed)
+        model.fit(x, rng.normal(0.4 * sin(4 * pi * x[:, 0]), 1))
+        hits.append(covers(model.predict_interval(x[:1]), 0.4 * sin(4 * pi * x[0])).item())
+    assert_covers(hits)
+
+
+def test_a_band_holds_at_the_steep_end_of_a_logarithm():
+    hits, grid = [], np.linspace(0, 1, 6)[:, None]
+    for seed in range(50):
+        rng = np.random.default_rng(seed)
+        x = rng.random((80, 1))
+        model = LogisticSumRegressor(random_state=seed)
+        model.fit(x, rng.normal(np.log(x[:, 0] + 0.02), 0.3))
+        band = model.predict_interval(grid, simultaneous=True)
+        hits.append(covers(band, np.log(grid[:, 0] + 0.02)).all())
+    assert_covers(hits)
+
+
 def test_an_easy_fit_keeps_its_size_and_has_no_warps():
     model, X, _ = fitted(cycles(1, 100), 0)
     assert model.n_units_ == 8 and model.warps_ == []

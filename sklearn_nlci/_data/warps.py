@@ -23,9 +23,11 @@ from .._solver.batch import Array
 
 # The quantiles that make up the bulk. The outer rows have no say, or one would bend the rest.
 BULK_LEVELS = np.linspace(0.04, 0.96, 47)
-# A copy is worth its weights if it spreads the bulk's rows this much further apart. It does
-# 1.5 times for an exponential law.
-MIN_MAGNIFICATION = 1.4
+# A copy is worth its weights if it spreads the bulk's rows this much further apart, which it
+# just does for an exponential law.
+MIN_MAGNIFICATION = 1.5
+# A few levels that are all this many standard deviations apart are told apart as they are.
+RESOLVED = 0.2
 # Logarithms are tried from origins past the last row, from this share of the distance to the
 # bulk's near end, out to the distance to its far end.
 NEAREST_ORIGIN, N_ORIGINS = 0.25, 12
@@ -55,6 +57,8 @@ def choose_warp(feature: int, ordered: Array) -> Warp | None:
     origin, scale = float(origins[best]), float(scales[best])
 
     plain, places = (ordered - origin) / scale, np.unique((bulk - origin) / scale)
+    if np.diff(places).min() > RESOLVED * plain.std():
+        return None
     slope = np.exp(np.mean(np.log(np.diff(np.arcsinh(places)) / np.diff(places))))
     magnification = slope * plain.std() / np.arcsinh(plain).std()
     return Warp(feature, origin, scale) if magnification > MIN_MAGNIFICATION else None

@@ -33,9 +33,9 @@ STRETCH_PER_UNIT = 0.5
 ROWS_PER_UNIT = 3
 # The structure, as a normal score, that prompts a retry; and another after one has lost.
 SUSPECT, CLEAR = 2.0, 3.5
-# A retry with up to this many weights is quick. One of the present size is worth its time if
+# A retry with up to this many weights is quick. One as large as the last is worth its time if
 # the misfit is this share of the residuals' variance, and a larger one in proportion.
-FEW_WEIGHTS, WORTHWHILE_SHARE = 130, 0.1
+FEW_WEIGHTS, WORTHWHILE_SHARE = 130, 0.15
 # What a retry must gain in the log-likelihood of left-out rows, for having been picked.
 WINNING_MARGIN = 2.0
 # Real tables and exact data always leave some structure. It is gross if it is this share of
@@ -63,11 +63,12 @@ def fit_with_retries(
     for detail in RETRY_UNITS:
         if misfit.score < threshold:
             break
+        affordable = max(FEW_WEIGHTS, stakes * network.n_params)
         if may_grow:
             wanted = min(detail, best.sample.n_rows // ROWS_PER_UNIT)
             n_units = max(network.sizes[1], _within_budget(wanted, best.scaling))
             network = replace(network, sizes=(network.sizes[0], n_units, network.n_outputs))
-        if network.n_params > max(FEW_WEIGHTS, stakes * best.model.n_params):
+        if network.n_params > affordable:
             break
         retry = attempt(network, _stretches(misfit, best.scaling, STRETCH_PER_UNIT * detail))
         if _held_out_likelihood(retry) > _held_out_likelihood(best) + WINNING_MARGIN:

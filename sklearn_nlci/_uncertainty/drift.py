@@ -1,11 +1,11 @@
 """Doubt about a network outside the region that its data fill.
 
 The weights' covariance already widens in gaps, but it misses two things. Past the range of an
-input, units level off where the truth need not: so the doubt there is the network's distance
-from its own tangent at the edge, and a share of that tangent's rise. And where inputs move
-together, the data say nothing of the bends across them: so outside the range along each
-principal axis, the slopes may differ as much as they do within the data. Both are zero at
-every training row, and both are bounded.
+input, units level off where the truth need not. The doubt there is the network's departure
+from its own tangent at the edge, and more if the curve was steepening towards that edge. And
+where inputs move together, the data say nothing of the bends across them. So outside the range
+along each principal axis, the slopes may differ as much as they do within the data. Both are
+zero at every training row, and both are bounded.
 """
 
 from dataclasses import dataclass
@@ -15,15 +15,18 @@ import numpy as np
 from .._models.members import Members
 from .._solver.batch import Array, spread_rows
 
-# Deviations past an edge. The truth is as likely to bend away from the tangent as units are to
-# bend back, and the slope at an edge is itself shrunk.
-PER_DEPARTURE, PER_RISE = 3.0, 0.7
+# Deviations past an edge, for each unit of slope by which the network departs from its tangent,
+# and by which that is steeper than a chord. Units already level off at the edge, and so
+# understate both.
+PER_DEPARTURE, PER_STEEPENING = 3.0, 4.0
+# The chord reaches this many standard deviations back, which is about to the middle.
+CHORD = 2.0
 # Past this many standard deviations of an input, the edge says no more, and doubt stops growing.
 HORIZON = 1.0
 # The steep edge of a wave says little, so the deviation stays within so many ranges of y.
 MOST_RANGES = 1.5
-# The deviation off the principal axes. A bend takes half of what a sudden change of slope would.
-PER_BEND = 0.55
+# The deviation off the principal axes, over what a sudden change of slope would give.
+PER_BEND = 0.8
 # Slopes are differences over this step, and their spread is measured on this many rows.
 STEP, SLOPE_ROWS = 0.01, 256
 
@@ -53,19 +56,28 @@ class Drift:
         within = np.clip(inputs[0], *self.limits)
         along_axes = self.axes.T @ within
         across = self.axes @ (along_axes - np.clip(along_axes, *self.axis_limits))
-        variance = PER_BEND**2 * self.slope_variance @ across**2
+        onset = _onset(np.linalg.norm(across, axis=0))
+        variance = self.slope_variance @ (PER_BEND * onset * across) ** 2
         if (outside := (within != inputs[0]).any(axis=0)).any():
             variance[:, outside] += self._past_the_edge(inputs[0][:, outside], within[:, outside])
         return variance * self.ceiling / (variance + self.ceiling + np.finfo(float).tiny)
 
     def _past_the_edge(self, inputs: Array, edge: Array) -> Array:
         distance = np.hypot.reduce(inputs - edge, axis=0, initial=0.0)
-        nearby = edge + STEP * (inputs - edge) / distance
-        at_edge, at_nearby, there = (self.members.mean(x[None]) for x in (edge, nearby, inputs))
-        damping = HORIZON / np.hypot(HORIZON, distance)
-        rise = (at_nearby - at_edge) / STEP * (distance * damping)
-        departure = rise - (there - at_edge) * damping
-        return (PER_DEPARTURE * departure) ** 2 + (PER_RISE * rise) ** 2
+        outwards, at_edge = (inputs - edge) / distance, self.members.mean(edge[None])
+        tangent, onwards, chord = (
+            (self.members.mean((edge + reach * outwards)[None]) - at_edge) / reach
+            for reach in (STEP, distance, -CHORD)
+        )
+        onset = _onset(distance)
+        steepening = onset * np.clip(np.sign(tangent) * (tangent - chord), 0, np.abs(tangent))
+        slope = np.hypot(PER_DEPARTURE * (tangent - onwards), PER_STEEPENING * steepening)
+        return (slope * HORIZON * onset) ** 2
+
+
+def _onset(distance: Array) -> Array:
+    """From zero to one. A smooth truth leaves the fit by the square of a short distance."""
+    return distance / np.hypot(HORIZON, distance)
 
 
 def _limits(rows: Array) -> Array:
