@@ -179,8 +179,10 @@ def test_a_level_seen_in_one_row_has_no_great_lever():
         mean = X[:, 0] + sin(X[:, 1])
         model = LogisticSumRegressor(random_state=seed).fit(X, rng.normal(mean, 0.3))
         new = np.hstack([X[-10:, :2], np.eye(10)])
-        assert np.abs(model.predict(new) - mean[-10:]).max() < 0.6
-        hits += list(covers(model.predict_interval(new), mean[-10:]))
+        limits = model.predict_interval(new)
+        # That one row alone gives a width of four times the noise. A long lever gives ten.
+        assert np.median(width(limits)) < 7 * 0.3
+        hits += list(covers(limits, mean[-10:]))
     assert_covers(hits)
 
 

@@ -22,7 +22,7 @@ from .._uncertainty.posterior import residual_freedom
 # lowers the evidence. Without this share of their gamma, units pair up and cancel.
 HIDDEN_SHARE = 0.5
 # Pseudo-weights of a usual size in each group, so that none dies for good.
-PRIOR_WEIGHTS = 0.2
+PRIOR_WEIGHTS = 0.25
 # With fewer rows than this for each input, a variance of its own mostly fits the noise.
 ROWS_PER_INPUT = 7.0
 # With several inputs, units find directions in the noise. So their weights' decay is raised
