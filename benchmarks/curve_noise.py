@@ -42,7 +42,7 @@ def run(curve, noise, n_rows, method, seed):
     (func, truth, levels), rng = CURVES[curve], np.random.default_rng([seed, n_rows])
     levels = np.array(levels, dtype=float)
     x, mean = np.resize(levels, n_rows), func(levels, *truth)
-    model = CurveRegressor(func, truth, noise="auto", random_state=seed)
+    model = CurveRegressor(func, truth, random_state=seed)
     model.fit(x[:, None], NOISES[noise](rng, func(x, *truth)))
     new = NOISES[noise](rng, np.tile(mean, (200, 1)))
     options = {"n_resamples": 399} if method == "bootstrap" else {}
@@ -57,7 +57,7 @@ def run(curve, noise, n_rows, method, seed):
 
 
 def main():
-    args = arguments(__doc__, tuple(NOISES), simulations=2000, method="delta", seed=0, jobs=-1)
+    args = arguments(__doc__, tuple(NOISES), simulations=2000, method="delta", seed=10_000, jobs=-1)
     rows, seeds = [], range(args.seed, args.seed + args.simulations)
     for noise in args.only:
         for curve in CURVES:

@@ -154,7 +154,7 @@ def run(name, seed):
 
 
 def main():
-    args = arguments(__doc__, tuple(FAMILIES), fits=250, seed=0, jobs=-1)
+    args = arguments(__doc__, tuple(FAMILIES), fits=250, seed=1000, jobs=-1)
     rows, seeds = [], range(args.seed, args.seed + args.fits)
     for name in args.only:
         runs = Parallel(args.jobs)(delayed(run)(name, seed) for seed in seeds)

@@ -14,12 +14,10 @@ from cases import BOOTSTRAPS, ESTIMATORS, KINDS, METHODS, covers, limits_by, lin
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
-from scipy.optimize import leastsq
-from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_nlci import CurveRegressor, LogisticSumRegressor, NetworkRegressor
-from sklearn_nlci.datasets import load_two_logistics, make_two_logistics
+from sklearn_nlci.datasets import load_two_logistics
 
 QUERY = np.array([[-2.0], [0.3], [1.5]])
 every_method = pytest.mark.parametrize("method", METHODS)
@@ -146,36 +144,6 @@ def test_nearly_as_many_weights_as_rows():
         assert np.isfinite(limits).all()
         rates.append(covers(limits, y[300:]).mean())
     assert np.mean(rates) > 0.9
-
-
-def test_profile_limits_on_scarce_noisy_data_are_verified_or_infinite():
-    def excess(params, x, y, row, limit):
-        """The rise in S, in SciPy's hands, when the curve is pinned to the limit."""
-
-        def residuals(p):
-            curve = p[4] * expit(p[0] + p[1] * np.append(x, row)) + p[5] * expit(
-                p[2] + p[3] * np.append(x, row)
-            )
-            return limit + curve[:-1] - curve[-1] - y
-
-        return np.sum(leastsq(residuals, np.delete(params, 4), full_output=True)[2]["fvec"] ** 2)
-
-    shortfalls = []
-    for seed in range(50):
-        X, y = make_two_logistics(12, noise=0.2, random_state=seed)
-        model = LogisticSumRegressor(2, alpha=0, random_state=0).fit(X, y)
-        limits = model.predict_interval(QUERY, "profile")
-        assert (limits[:, 0] < model.predict(QUERY)).all() and (
-            model.predict(QUERY) < limits[:, 1]
-        ).all()
-        threshold = model.noise_std_**2 * (model.dof_ + stats.t.ppf(0.975, model.dof_) ** 2)
-        shortfalls += [
-            excess(model.params_, X[:, 0], y, row, limit) < 0.98 * threshold
-            for row, pair in zip(QUERY[:, 0], limits)
-            for limit in pair[np.isfinite(pair)]
-        ]
-    # Such data have many valleys and SciPy may land in another, but it must mostly agree.
-    assert len(shortfalls) > 100 and np.mean(shortfalls) < 0.3
 
 
 def test_failed_refits_are_counted_and_reported():

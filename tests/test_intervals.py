@@ -5,7 +5,18 @@ import itertools
 import joblib
 import numpy as np
 import pytest
-from cases import ESTIMATORS, KINDS, METHODS, limits_by, line, s_curve, width
+from cases import (
+    BOOTSTRAPS,
+    ESTIMATORS,
+    KINDS,
+    METHODS,
+    assert_rate,
+    covers,
+    limits_by,
+    line,
+    s_curve,
+    width,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.optimize import brentq, leastsq
@@ -44,7 +55,24 @@ def test_every_combination_gives_the_documented_shape_or_an_error(model, method)
         limits = limits_by(model, QUERY, method, **options)
         assert limits.shape == (*prediction.shape, 2)
         assert (limits[..., 0] < prediction).all() and (prediction < limits[..., 1]).all()
-        assert_allclose(width(limits), width(model.predict_interval(QUERY, **options)), rtol=0.7)
+
+
+@pytest.mark.parametrize("name", ["default", "deep"])
+def test_every_method_covers_under_weight_decay(name):
+    """At 50%, where limits that are too wide show as plainly as those too narrow."""
+    hits, methods = [], METHODS[:-1]
+    for seed in range(100):
+        model = ESTIMATORS[name]().fit(*s_curve(seed=seed))
+        new = np.random.default_rng([seed, 1]).uniform(-3, 3, (1, 1))
+        result = model.bootstrap(39)
+        limits = [
+            (result if method in BOOTSTRAPS else model).predict_interval(
+                new, method, confidence_level=0.5
+            )
+            for method in methods
+        ]
+        hits.append(covers(np.vstack(limits), np.tanh(new[0])))
+    assert_rate(np.mean(hits, axis=0), 0.5, len(hits))
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from r_figures import SHIPPED
 from scipy.special import expit
 
-from sklearn_nlci import CurveRegressor, LogisticSumRegressor
+from sklearn_nlci import CurveRegressor, LogisticSumRegressor, datasets
 
 
 def four_parameters(x, left, right, middle, scale):
@@ -32,16 +33,20 @@ SAME_PARAMETERS = [case for case in CASES if case[0] == "curve" or "network" in 
 
 
 @pytest.fixture
-def fitted(request, r_cases, read_table):
+def fitted(request):
     kind, name = request.param
-    case = r_cases[name]
-    X, y = read_table(case["file"])
+    if name in SHIPPED:
+        case, (X, y) = SHIPPED[name], getattr(datasets, f"load_{name}")()
+    else:
+        case = request.getfixturevalue("r_cases")[name]
+        X, y = request.getfixturevalue("read_table")(case["file"])
+        X = np.log(X) if case["x"].startswith("log") else X
     if kind == "curve":
-        model = CurveRegressor(CURVES[name], 1.05 * np.array(case["estimates"]))
+        model = CurveRegressor(CURVES[name], 1.05 * np.array(case["estimates"]), noise="constant")
     else:
         units, intercept = NETWORKS[name]
         model = LogisticSumRegressor(units, alpha=0, fit_intercept=intercept, random_state=0)
-    return model.fit(np.log(X) if case["x"].startswith("log") else X, y), case
+    return model.fit(X, y), case
 
 
 def assert_matches(limits, reference):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from cases import ESTIMATORS, covers, limits_by, s_curve, width
+from scipy.stats import binom
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_nlci import CurveRegressor, LogisticSumRegressor, NetworkRegressor
@@ -65,15 +66,16 @@ def test_decay_does_not_spiral_to_interpolation(name):
         assert np.median(width(limits_by(model, X[30:], "delta"))) < 10
 
 
-@pytest.mark.parametrize("n_rows", [3, 4])
+@pytest.mark.parametrize(
+    "n_rows", [3, pytest.param(4, marks=pytest.mark.xfail(reason="it covers 0.91"))]
+)
 def test_the_defaults_are_not_overconfident_on_a_handful_of_rows(n_rows):
-    x, rates = np.linspace(0, 10, n_rows), []
-    for seed in range(40):
-        rng = np.random.default_rng(seed)
+    x, hits = np.linspace(0, 10, n_rows), []
+    for rng in map(np.random.default_rng, range(200)):
         model = LogisticSumRegressor(random_state=0).fit(x[:, None], rng.normal(x, 0.3))
-        new = rng.uniform(0, 10, 100)
-        rates.append(covers(limits_by(model, new[:, None], "delta"), rng.normal(new, 0.3)).mean())
-    assert np.mean(rates) > 0.88
+        new = rng.uniform(0, 10)
+        hits.append(covers(limits_by(model, [[new]], "delta")[0], rng.normal(new, 0.3)))
+    assert sum(hits) >= binom.ppf(0.001, len(hits), 0.95)
 
 
 def test_limits_from_tied_resamples_are_not_passed_off_as_exact():

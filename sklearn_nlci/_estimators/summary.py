@@ -6,7 +6,12 @@ from .._fitting.record import Fit
 from .._inference.bands import critical_values
 from .._inference.curvature import curvature
 from .._inference.information import obstacle
+from .._inference.profile.limits import has_tangled_region, profile_deviations
 from .._solver.batch import Array
+from .._solver.workers import SERIAL
+
+# Profiling more parameters than this would keep the user waiting for a summary.
+MAX_PROFILED = 12
 
 
 class Summary(str):
@@ -57,15 +62,38 @@ def _parameter_table(fit: Fit) -> list[str]:
     ]
 
 
+def _undetermined(fit: Fit) -> list[str]:
+    """The parameters that have an infinite 95% limit."""
+    if fit.dof <= 0:
+        return []
+    estimate = fit.uncertainty.estimate(fit.parameter_values)
+    deviations = estimate.deviation[..., None]
+    if fit.model.n_params <= MAX_PROFILED and fit.remembered(has_tangled_region):
+        scores = critical_values(fit, estimate, 0.95)[..., None] * [-1, 1]
+        deviations = profile_deviations(fit, estimate, scores, SERIAL)
+    return [name for name, row in zip(fit.parameters.names, deviations[0]) if np.isinf(row).any()]
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
 def _verdict(fit: Fit) -> list[str]:
     if fit.uncertainty.why_unidentified:
         return [
             "Linearisation: with weight decay it holds on average over x, and not at a",
             "sharp corner. The weights themselves are not identified.",
         ]
+    if names := _undetermined(fit):
+        return [
+            f"The data do not determine {_listed(names)}: the 95% limits are open.",
+            "Linearisation: do not trust it for parameters. Use method='profile'.",
+        ]
     if reason := obstacle(fit):
         return [f"Linearisation: not checked, since {reason}."]
     bends = curvature(fit, 0.95)
+    if not np.isfinite([bends.max_intrinsic, bends.max_parameter_effects]).all():
+        return ["Linearisation: doubtful, since the curvature could not be computed."]
     if bends.max_intrinsic > bends.cutoff:
         advice = "doubtful. Compare method='profile', and check with simulate_coverage."
     elif bends.max_parameter_effects > bends.cutoff:

@@ -26,6 +26,8 @@ from .minimise import converge
 from .record import Fit, Recipe
 
 N_OTHER_SOLUTIONS = 32
+# A solution this many times larger than the fit and the data owes its cost to rounding.
+WILD = 1e8
 
 
 class Calling(NamedTuple):
@@ -94,9 +96,12 @@ class CurveRecipe(Recipe):
     @trials()
     @np.errstate(all="ignore")
     def other_solutions(self, fit: Fit) -> Array:
-        search = StartSearch(fit.problem, fit.parameters.user_values(fit.members.theta)[0])
+        params = fit.parameters.user_values(fit.members.theta)[0]
+        search = StartSearch(fit.problem, params)
         search.survey()
-        return fit.parameters.solver_values(search.distinct(N_OTHER_SOLUTIONS))
+        found = search.distinct(N_OTHER_SOLUTIONS)
+        size = max(np.abs(values).max() for values in (params, fit.sample.X, fit.sample.Y))
+        return fit.parameters.solver_values(found[np.abs(found).max(axis=1) < WILD * size])
 
     def _curve(self, calling: Calling, start: Array) -> Curve:
         """With no start, NaN, no parameters count as safe."""

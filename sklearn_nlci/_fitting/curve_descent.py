@@ -34,6 +34,8 @@ STRAIGHT_REACH = 0.3
 # A fit is finished once it is this many standard errors from the minimum.
 FINISHED = 1e-8
 MAX_FINISHING_STEPS = 8
+# A descent has run off if it grew this many times, to gain fewer than this many tolerances.
+RUN_OFF = 10
 
 
 class Descent(NamedTuple):
@@ -58,7 +60,7 @@ def descend(problem: Problem, start: Array, *, tol: float, max_iter: int) -> Des
     """From ``(p,)`` of the user's parameters. Call it with floating-point errors ignored."""
     curve = replace(cast(Curve, problem.model), tuned_at=start, steps=plain_steps(start))
     spread = float(problem.targets.std())
-    curve = tuned(curve, start, spread)[0]
+    curve = first = tuned(curve, start, spread)[0]
     theta, n_iter, converged = start[None], 0, False
     damping: Array | float = COLD_DAMPING
     cost = np.inf
@@ -89,7 +91,26 @@ def descend(problem: Problem, start: Array, *, tol: float, max_iter: int) -> Des
     members = Members(problem.model, theta, problem.penalty, n_iter, converged)
     if converged:
         members = _finished(problem, members, covariance)
-    return _ended(problem, members, determined)
+    descent = _ended(problem, members, determined)
+    if converged and not determined:
+        return _short_of_infinity(descent, replace(problem, model=first), start, tol, max_iter)
+    return descent
+
+
+def _short_of_infinity(
+    descent: Descent, problem: Problem, start: Array, tol: float, max_iter: int
+) -> Descent:
+    """Stop early on the way to a minimum at infinity, if that is where the descent went.
+
+    Far along such a valley huge terms cancel, and no digits are left for derivatives.
+    """
+    early = solve(problem, start[None], tol=tol / 10, max_iter=max_iter, damping=COLD_DAMPING)
+    ran_off = np.abs(descent.params).max() > RUN_OFF * np.abs(early.theta).max()
+    if not (ran_off and early.cost[0] <= descent.rss * (1 + RUN_OFF * tol)):
+        return descent
+    curve = tuned(cast(Curve, problem.model), early.theta[0], float(problem.targets.std()))[0]
+    members = replace(descent.members, model=curve, theta=early.theta)
+    return _ended(replace(problem, model=curve), members, False)
 
 
 def weights_of(problem: Problem) -> Array:

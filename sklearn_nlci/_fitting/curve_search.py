@@ -59,6 +59,8 @@ SAME_COST = 1e-5
 # A cost counts only if it survives a change of this share in the nonlinear parameters. A
 # wave of frequency 1e20 can fit by the luck of its rounding.
 NUDGE = 1e-14
+# A leader is far out if one of these factors on a parameter makes it this much smaller, for free.
+RETREATS, FAR_OUT = 10 ** np.linspace(-12, 12, 49), 1e3
 
 
 class Found(NamedTuple):
@@ -165,10 +167,10 @@ class StartSearch:
         """The tamest of the equally good leaders and their mirror images."""
         if not self.linear.all():
             self._record(mirror_images(self._tamest()[~self.linear]))
-        return self._tamest()
+        return self._retreated(self._tamest())
 
     def distinct(self, at_most: int) -> Array:
-        """For each of the lowest costs, the end point nearest the hint; for the least, a few."""
+        """The end point nearest the hint for each of the lowest costs, and a few mirror images."""
         params, cost = self.found
         level = np.cumsum(np.append(0, cost[1:] > cost[:-1] * (1 + 100 * SAME_COST) + self.floor))
         remoteness = wildness(params, self.hint, self.linear)
@@ -176,7 +178,7 @@ class StartSearch:
         nearest = order[np.unique(level[order], return_index=True)[1]]
         least = np.flatnonzero(level == 0)
         images = least[np.unique(remoteness[least].round(1), return_index=True)[1][1:N_IMAGES]]
-        return params[np.r_[images, nearest][:at_most]]
+        return params[np.r_[nearest[:at_most], images]]
 
     def rivals(self, chosen: Array) -> Array:
         """A few other minima than the ``chosen`` one, if a confidence region could reach them."""
@@ -300,6 +302,23 @@ class StartSearch:
 
     def _leader_is_poor(self) -> bool:
         return is_poor(self.inputs[0], self.y, self.weights, self.misfit) or self._is_alias()
+
+    def _retreated(self, params: Array) -> Array:
+        """Come back along a valley that runs to infinity, for as far as that costs nothing.
+
+        Far out, huge terms cancel, and their rounding can even pass for a better fit.
+        """
+        theta = params[~self.linear]
+        if not len(theta) or not self.linear.any():
+            return params
+        trials = theta * RETREATS[:, None, None] ** np.eye(len(theta))
+        found = _assessed(self._separable(slice(None)), trials.reshape(-1, len(theta)))
+        size = np.abs(found.params).max(axis=1)
+        tamer = self._as_good(found.cost, 0.1) & (size < np.abs(params).max() / FAR_OUT)
+        if not tamer.any():
+            return params
+        tamer &= found.cost <= np.median(found.cost[tamer]) * (1 + SAME_COST)
+        return found.params[np.where(tamer, size, np.inf).argmin()]
 
     def _is_alias(self) -> bool:
         """Whether the leader swings between the rows, as the alias of a slower wave does."""

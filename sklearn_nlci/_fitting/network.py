@@ -86,7 +86,11 @@ class NetworkRecipe(Recipe):
             fit.members.theta[0], _starts(network, course, count, 2 * STEEP_ALONE, rng)
         )
         ends = distinct_ends(course, np.vstack([fresh, varied]), count)
-        return ends if fit.members.rivals is None else np.vstack([fit.members.rivals, ends])
+        # Two units that nearly cancel make a bump, which a pinned prediction can hide in.
+        steep = _starts(network, course, count, 4 * STEEP_ALONE, rng)
+        bumps = network.with_twin_units(fit.members.theta[0], steep)
+        rivals = [] if fit.members.rivals is None else [fit.members.rivals]
+        return np.vstack([*rivals, ends, bumps])
 
     def fresh_starts(self, fit: Fit, count: int, rng: np.random.Generator) -> Array | None:
         if self.alpha == 0:

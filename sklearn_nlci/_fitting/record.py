@@ -1,8 +1,10 @@
 """The settings of a fit, and its frozen result: all that inference needs."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,6 +17,8 @@ from .._solver.workers import Workers
 from .._uncertainty.base import Uncertainty
 from .._uncertainty.estimate import Estimate
 from .._uncertainty.mean_fit import MeanFit
+
+Result = TypeVar("Result")
 
 # Beyond this many observations `tol` shrinks, to stay small beside the cost of one.
 TOL_OBSERVATIONS = 1000
@@ -82,6 +86,13 @@ class Fit(MeanFit):
     @cached_property
     def other_solutions(self) -> Array:
         return self.recipe.other_solutions(self)
+
+    def remembered(self, compute: Callable[["Fit"], Result]) -> Result:
+        """``compute(self)``, worked out once. It must give the same result every time."""
+        memory = vars(self).setdefault("_memory", {})
+        if compute not in memory:
+            memory[compute] = compute(self)
+        return memory[compute]
 
     @property
     def parameter_values(self) -> ParameterValues:

@@ -68,7 +68,7 @@ def _largest(faces: Array) -> float:
         turned = faces @ directions
         bends = np.einsum("fpk,pk->fk", turned, directions)
         previous, best = best, float(np.linalg.norm(bends, axis=0).max())
-        if abs(best - previous) <= 1e-12 * best:
+        if not abs(best - previous) > 1e-12 * best:
             break
         uphill = np.einsum("fpk,fk->pk", turned, bends)
         directions += 3 * uphill / (np.linalg.norm(uphill, axis=0) + 1e-300)

@@ -104,6 +104,15 @@ class Network(Model):
         own[copies, :, copies % n_units] = given[copies, :, copies // n_units % n_units]
         return mixed
 
+    def with_twin_units(self, theta: Array, donors: Array) -> Array:
+        """As `with_one_unit_from`, with the next unit a slightly shifted copy of the new one."""
+        mixed, copies = self.with_one_unit_from(theta, donors), np.arange(len(donors))
+        first, n_units = self.layers(mixed)[0], self.sizes[1]
+        first[copies, :, (copies + 1) % n_units] = first[copies, :, copies % n_units]
+        first[copies, 0, copies % n_units] += 0.5
+        self.layers(mixed)[-1][...] = self.layers(donors)[-1]  # the fit's own may be huge
+        return mixed
+
     def user_layers(
         self, theta: Array, x_shift: Array, x_scale: Array, y_scale: Array
     ) -> list[Array]:

@@ -18,6 +18,8 @@ from .pinned import Limits, Point
 # A challenge pins the quantity where the limit's own branch has this much more t.
 MARGIN = 0.01
 MAX_CHALLENGES, CHALLENGE_STEPS = 4, 60
+# The fit itself is a start too, under dampings so slight that it leaps to other valleys.
+LEAPS = np.array([1e-12, 1e-9, 1e-6, 1e-4])
 # Terms have merged where the parameters' correlations have an eigenvalue below this.
 MERGED = 1e-8
 
@@ -47,6 +49,8 @@ def at_wall(ends: Point) -> Array:
 
 def _best_beyond(limits: Limits, distance: Array, ends: Point, span: Array, others: Array) -> Point:
     """For each limit, the lowest point past it that a refit from one of ``others`` finds."""
+    others = np.vstack([np.tile(limits.theta, (len(LEAPS), 1)), others])
+    damping = np.tile(np.r_[LEAPS, np.full(len(others) - len(LEAPS), COLD_DAMPING)], len(limits))
     owner = np.repeat(np.arange(len(limits)), len(others))
     starts, pairs = np.tile(others, (len(limits), 1)), limits.select(owner)
     distance, span = distance[owner], span[owner]
@@ -56,13 +60,13 @@ def _best_beyond(limits: Limits, distance: Array, ends: Point, span: Array, othe
         inside = pairs.ratios(np.tile(cost, len(limits))) < 1
         aim = np.where(inside, np.fmax(aim, pairs.distances(starts)), aim)
     steps = min(CHALLENGE_STEPS, limits.max_iter)
-    found = pairs.refit(starts, aim, span, 1 / span, steps, COLD_DAMPING)
+    found = pairs.refit(starts, aim, span, 1 / span, steps, damping)
     wins = (found.ratio < 1) & (found.distance > distance + MARGIN * span / 2)
     if not spans_gaps:
         wins &= found.distance < aim + 10 * MARGIN * span
         if len(suspects := np.flatnonzero(wins & ~_touches_mirror(limits, ends)[owner])):
             wins[suspects] = ~_is_mirrored(
-                pairs.select(suspects), found.theta[suspects], span[suspects]
+                pairs.select(suspects), found.theta[suspects], distance[suspects]
             )
     ratio = np.where(wins, found.ratio, np.inf)
     best = np.argmin(ratio.reshape(len(limits), -1), axis=1) + len(others) * np.arange(len(limits))
@@ -76,8 +80,8 @@ def _touches_mirror(limits: Limits, ends: Point) -> Array:
     return at_wall(ends) | (least < MERGED)
 
 
-def _is_mirrored(limits: Limits, theta: Array, span: Array) -> Array:
-    """Whether each point slopes down to the fit's own cost, at another value of the quantity."""
+def _is_mirrored(limits: Limits, theta: Array, distance: Array) -> Array:
+    """Whether each point slopes down to the fit's cost, at quite another value."""
     free = solve(limits.problem, theta, tol=1e-8, max_iter=min(CHALLENGE_STEPS, limits.max_iter))
     same_cost = np.abs(free.cost - limits.cost) < limits.accuracy * limits.threshold
-    return same_cost & (np.abs(limits.distances(free.theta)) > MARGIN * span)
+    return same_cost & (np.abs(limits.distances(free.theta)) > distance / 4)

@@ -22,6 +22,7 @@ from ..._fitting.record import Fit
 from ..._solver.batch import Array, blocks
 from ..._solver.workers import Workers
 from ..._uncertainty.estimate import Estimate
+from ..bands import critical_values
 from ..delta import limits_from_deviations
 from .branches import careful_limits, quick_limits
 from .challenge import at_wall, challenge
@@ -32,6 +33,8 @@ TASK_WORK, MAX_TASK, TYPICAL_STEPS = 3e8, 2000, 20
 # Noise under this many roundings, or a threshold under this share of the cost, is too slight
 # for refits to resolve. The profile is then its linearisation.
 LEAST_NOISE, LEAST_THRESHOLD = 1e5, 1e-9
+# A region is tangled if, at this level, a parameter's limit is this factor from the linearised one.
+PROBE_LEVEL, TANGLED = 0.95, 3.0
 
 
 class _Task(NamedTuple):
@@ -114,10 +117,10 @@ def _find_all(fit: Fit, tasks: list[_Task], workers: Workers) -> list[Array]:
     counted = fit.uncertainty.counts_other_minima
     walks = workers.map(partial(_walk_own_branch, counted), tasks, "profile")
     distances = [distance for distance, *_ in walks]
-    has_rivals = fit.members.rivals is not None and len(fit.members.rivals) > 0
+    tangled = not counted and fit.remembered(has_tangled_region)
     doubts, places = [], []
     for k, (distance, point, size, regular) in enumerate(walks):
-        doubted = np.flatnonzero(np.isfinite(distance) & (has_rivals | ~regular))
+        doubted = np.flatnonzero(np.isfinite(distance) & (tangled | ~regular))
         if counted or not len(doubted):
             continue
         for part in blocks(len(doubted), MAX_TASK // max(len(fit.other_solutions), 1)):
@@ -133,6 +136,34 @@ def _find_all(fit: Fit, tasks: list[_Task], workers: Workers) -> list[Array]:
     return distances
 
 
+def has_tangled_region(fit: Fit) -> bool:
+    """Whether even a limit that looks regular could be outdone by another branch.
+
+    It is so if the fit has a rival, or if some parameter's profile is far from a parabola.
+    """
+    if fit.covariance.null_space.size or (
+        fit.members.rivals is not None and len(fit.members.rivals)
+    ):
+        return True
+    estimate, theta, problem = (
+        fit.uncertainty.estimate(fit.parameter_values),
+        fit.members.theta,
+        fit.problem,
+    )
+    critical = critical_values(fit, estimate, PROBE_LEVEL)
+    # Refits are needless if the cost rises as it should along the axes of the linearised region.
+    axes = fit.covariance.root[0].T * np.sqrt(fit.variance.mean()) * critical.max()
+    costs = problem.sum_of_squares(np.vstack([theta, theta + axes, theta - axes]))
+    ratios = (costs[1:] - costs[0]) / (fit.variance.mean() * critical.max() ** 2)
+    if (np.abs(np.log(ratios)) < np.log(TANGLED)).all():
+        return False
+    scores = critical[..., None] * [-1, 1]
+    cells = np.nonzero(scores)
+    task = _task(fit, estimate, scores, 0, theta[0], costs[0], cells)
+    distance = quick_limits(task.limits, task.root, task.guess, task.size, persist=False)[0]
+    return not (np.abs(np.log(distance / task.guess)) < np.log(TANGLED)).all()
+
+
 def _walk_own_branch(trust_quick: bool, task: _Task) -> tuple[Array, Point, Array, Array]:
     limits, size = task.limits, task.size.copy()
     distance, point, regular = quick_limits(
@@ -141,8 +172,9 @@ def _walk_own_branch(trust_quick: bool, task: _Task) -> tuple[Array, Point, Arra
     if not trust_quick and len(again := np.flatnonzero(~regular)):
         distance[again], ends, size[again] = careful_limits(limits.select(again), size[again])
         point.store(again, ends)
-    # Along a direction that the data leave free, only the threshold can set a limit.
-    distance[np.isinf(task.guess) & (at_wall(point) | np.isnan(distance))] = np.inf
+    # A parameter that the data leave free, as either factor of a product, is not held by zero.
+    at_zero = np.abs(limits.centre + limits.signs * distance) < limits.accuracy * size
+    distance[np.isinf(task.guess) & ((at_wall(point) & at_zero) | np.isnan(distance))] = np.inf
     return distance, point, size, regular
 
 

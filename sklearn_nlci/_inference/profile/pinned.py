@@ -87,7 +87,7 @@ class Limits:
         span: Array,
         slope: Array,
         max_iter: int,
-        damping: float = WARM_DAMPING,
+        damping: Array | float = WARM_DAMPING,
     ) -> Point:
         """Aim at ``distance``, where the ratio is expected to have about this ``slope``.
 
