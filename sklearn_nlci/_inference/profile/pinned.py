@@ -110,8 +110,11 @@ class Limits:
             damping=damping,
         )
         force = (aim - self.distances(solution.theta)) / (slack + self.noise)
-        # From a far start the pin can be nearly all of the cost, so it is not subtracted.
-        cost = self.problem.cost(solution.theta, self.problem.sum_of_squares(solution.theta))
-        ratio = self.ratios(cost + self.noise * force**2)
+        cost = solution.cost - slack * force**2
+        # From a far start the pin can be so much of the cost that subtracting it leaves rounding.
+        if (solution.cost > 1e6 * (self.cost + self.threshold)).any():
+            squares = self.problem.sum_of_squares(solution.theta)
+            cost = self.problem.cost(solution.theta, squares) + self.noise * force**2
+        ratio = self.ratios(cost)
         slope = force / (ratio * self.threshold)
         return Point(solution.theta, aim - slack * force, ratio, slope, solution.converged)

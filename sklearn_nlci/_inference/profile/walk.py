@@ -17,10 +17,14 @@ import numpy as np
 from ..._solver.batch import Array
 from .pinned import Limits, Point
 
-MAX_ROUNDS = 120
+MAX_ROUNDS, FIRST_STEPS = 120, 6
+# Up to this ratio, a refit that ended outside is a nearer start than the inside point.
+JUST_OUTSIDE = 1.2
+TRUSTED_STEP = 0.05
 # A stride grows by at most this factor, and a setback shrinks it by this one.
 GROWTH, SHRINKAGE = 3.0, 4.0
-# A wall is where setbacks, less half the advances since, reach this number.
+# A wall is where setbacks, less half the advances since, reach this number. An overshoot that
+# Newton's method can correct counts a quarter.
 WALL_SETBACKS = 8
 # So is where strides have shrunk to this share of the quantity's value.
 LEAST_STRIDE = 1e-7
@@ -51,93 +55,102 @@ def walk(
     ``size`` is what counts as a long way for each quantity. ``cap`` may shorten the strides.
     """
     result, reached = np.full(len(limits), np.nan), inside.select(np.arange(len(limits)))
-    active, inside = np.arange(len(limits)), inside.select(np.arange(len(limits)))
-    start = inside.theta if first_start is None else first_start
-    move, slope = stride, 1 / (inside.distance + stride)
-    setbacks, last_rise = np.zeros(len(limits)), np.full(len(limits), np.inf)
+    state = _Walk(limits, reached, stride, size, first_start)
     for attempt in range(max_rounds):
-        wanted = inside.distance + stride
-        span = np.fmin(wanted, np.clip(1 / np.abs(slope), move, MAX_SPAN * move))
         # A first stride is only a guess, so slow refits need not finish at it.
-        max_iter = limits.max_iter if attempt else min(limits.max_iter, 6)
-        point = limits.refit(start, wanted, span, slope, max_iter)
-
-        advanced = (point.ratio < 1) & (point.distance > inside.distance + LEAST_ADVANCE * stride)
-        newton = point.distance + (1 - point.ratio) / point.slope
-        rise = point.ratio**2 - inside.ratio**2
-        inside.store(advanced, point.select(advanced))
-        guided = _newton_helps(point, inside, newton, advanced, stride)
-        setbacks = np.maximum(setbacks + np.where(advanced, -0.5, np.where(guided, 0.25, 1)), 0)
-
-        confirmed = _at_threshold(limits, point, inside)
-        distance = np.select(
-            [
-                confirmed,
-                _at_wall(limits, inside, setbacks, stride),
-                advanced & _is_open(limits, inside, rise, last_rise, size),
-            ],
-            [
-                np.where(np.abs(newton - point.distance) < 0.05 * span, newton, point.distance),
-                inside.distance,
-                np.inf,
-            ],
-            np.nan,
+        point, span = state.try_stride(
+            limits.max_iter if attempt else min(limits.max_iter, FIRST_STEPS)
         )
-        ended = ~np.isnan(distance)
-        result[active] = distance
-        reached.store(active, inside)
-        reached.store(active[confirmed], point.select(confirmed))
-        if ended.all():
-            break
-
-        longest = np.where(advanced, GROWTH * stride, stride / SHRINKAGE)
-        stride = np.where(guided, np.minimum(newton - inside.distance, GROWTH * stride), longest)
+        if (confirmed := _at_threshold(limits, point)).any():
+            result[state.index[confirmed]] = _corrected(point, span)[confirmed]
+            reached.store(state.index[confirmed], point.select(confirmed))
+            if confirmed.all():
+                break
+            point = point.select(state.keep(~confirmed))
+        is_open = state.learn_from(point)
+        reached.store(state.index, state.inside)
+        if (ended := is_open | state.at_wall()).any():
+            result[state.index[ended]] = np.where(is_open, np.inf, state.inside.distance)[ended]
+            if ended.all():
+                break
+            state.keep(~ended)
         if cap is not None:
-            stride = np.fmin(stride, cap(limits, inside))
-        # Just outside the threshold, the refit's own end is the nearer start.
-        from_point = guided & (point.ratio < 1.2)
-        start = np.where(from_point[:, None], point.theta, inside.theta)
-        origin = np.where(from_point, point.distance, inside.distance)
-        move = np.abs(inside.distance + stride - origin)
-        slope = np.where(guided, point.slope, np.nan_to_num(inside.slope * inside.ratio))
-        last_rise = np.where(advanced, rise, last_rise)
-
-        going = np.flatnonzero(~ended)
-        limits, inside = limits.select(going), inside.select(going)
-        active, start, stride, move = active[going], start[going], stride[going], move[going]
-        slope, setbacks, last_rise, size = (
-            slope[going],
-            setbacks[going],
-            last_rise[going],
-            size[going],
-        )
+            state.stride = np.fmin(state.stride, cap(state.limits, state.inside))
     return result, reached
 
 
-def _newton_helps(
-    point: Point, inside: Point, newton: Array, advanced: Array, stride: Array
-) -> Array:
-    """Whether Newton's target is beyond the inside point, and not a retreat nearly to it."""
-    ahead = newton - inside.distance
-    crossed = (point.ratio >= 1) & (ahead > stride / SHRINKAGE**2)
-    return (point.slope > 0) & (ahead > 0) & (advanced | crossed)
+class _Walk:
+    """The walks that have not ended."""
+
+    def __init__(
+        self, limits: Limits, inside: Point, stride: Array, size: Array, start: Array | None
+    ) -> None:
+        self.limits, self.index = limits, np.arange(len(limits))
+        self.inside, self.stride, self.size = inside.select(self.index), stride, size
+        # Where the next refit starts, its distance, and the slope to expect.
+        self.start = inside.theta if start is None else start
+        self.origin, self.slope = self.inside.distance, 1 / (inside.distance + stride)
+        self.setbacks, self.last_rise = np.zeros(len(limits)), np.full(len(limits), np.inf)
+        self.settled = inside.converged  # whether the last refit, or the inside point, converged
+
+    def try_stride(self, max_iter: int) -> tuple[Point, Array]:
+        wanted = self.inside.distance + self.stride
+        move = np.abs(wanted - self.origin)
+        span = np.fmin(wanted, np.clip(1 / np.abs(self.slope), move, MAX_SPAN * move))
+        return self.limits.refit(self.start, wanted, span, self.slope, max_iter), span
+
+    def learn_from(self, point: Point) -> Array:
+        """Step to each point that has advanced, plan the next strides, and say which are open."""
+        inside, stride = self.inside, self.stride
+        advanced = (point.ratio < 1) & (point.distance > inside.distance + LEAST_ADVANCE * stride)
+        rise = point.ratio**2 - inside.ratio**2
+        inside.store(advanced, point.select(advanced))
+        is_open = advanced & self._is_open(rise)
+        self.last_rise = np.where(advanced, rise, self.last_rise)
+        self.settled = point.converged | inside.converged
+
+        # Newton's target helps if it is beyond the inside point, and not a retreat nearly to it.
+        ahead = point.distance + (1 - point.ratio) / point.slope - inside.distance
+        overshot = (point.ratio >= 1) & (ahead > stride / SHRINKAGE**2)
+        guided = (point.slope > 0) & (ahead > 0) & (advanced | overshot)
+        blind = np.where(advanced, GROWTH * stride, stride / SHRINKAGE)
+        self.stride = np.where(guided, np.minimum(ahead, GROWTH * stride), blind)
+        self.slope = np.where(guided, point.slope, np.where(inside.ratio > 0, inside.slope, 0))
+        change = np.where(advanced, -0.5, np.where(guided, 0.25, 1))
+        self.setbacks = np.maximum(self.setbacks + change, 0)
+
+        nearer = guided & (point.ratio < JUST_OUTSIDE)
+        self.start = np.where(nearer[:, None], point.theta, inside.theta)
+        self.origin = np.where(nearer, point.distance, inside.distance)
+        return is_open
+
+    def at_wall(self) -> Array:
+        distance = self.inside.distance
+        value = np.abs(self.limits.centre + self.limits.signs * distance)
+        vanished = self.stride < LEAST_STRIDE * np.fmin(value, distance)
+        return ((self.setbacks >= WALL_SETBACKS) | vanished) & self.settled & (distance > 0)
+
+    def keep(self, going: Array) -> Array:
+        index = np.flatnonzero(going)
+        for name, value in vars(self).items():
+            setattr(
+                self, name, value[index] if isinstance(value, np.ndarray) else value.select(index)
+            )
+        return index
+
+    def _is_open(self, rise: Array) -> Array:
+        """``rise`` is what the last stride added to the squared ratio."""
+        slowing = rise <= self.last_rise + self.limits.accuracy / 10
+        level = slowing & (self.inside.ratio**2 + LEVEL_STRIDES * rise < 1)
+        return self.inside.distance > self.size * np.where(level, FAR, HORIZON)
 
 
-def _at_threshold(limits: Limits, point: Point, inside: Point) -> Array:
+def _at_threshold(limits: Limits, point: Point) -> Array:
     close = np.abs(point.ratio - 1) < 3 * limits.accuracy
     return close & point.converged & (point.distance > 0) & (point.slope > 0)
 
 
-def _at_wall(limits: Limits, inside: Point, setbacks: Array, stride: Array) -> Array:
-    value = np.abs(limits.centre + limits.signs * inside.distance)
-    stalled = (setbacks >= WALL_SETBACKS) | (
-        stride < LEAST_STRIDE * np.fmin(value, inside.distance)
-    )
-    return stalled & inside.converged & (inside.distance > 0)
-
-
-def _is_open(limits: Limits, inside: Point, rise: Array, last_rise: Array, size: Array) -> Array:
-    """``rise`` is what the last stride added to the squared ratio."""
-    slowing = rise <= last_rise + limits.accuracy / 10
-    level = slowing & (inside.ratio**2 + LEVEL_STRIDES * rise < 1)
-    return inside.distance > size * np.where(level, FAR, HORIZON)
+def _corrected(point: Point, span: Array) -> Array:
+    """The distance after one last step of Newton's, if that is short enough to take on trust."""
+    step = (1 - point.ratio) / point.slope
+    return point.distance + np.where(np.abs(step) < TRUSTED_STEP * span, step, 0)
