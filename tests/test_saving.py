@@ -9,6 +9,7 @@ import pytest
 from cases import METHODS, limits_by
 from numpy.testing import assert_allclose, assert_array_equal
 from saved_models import FOLDER, QUERY, answers, fitted_models
+from sklearn.base import clone
 
 from sklearn_nlci._saving import saved as saving
 from sklearn_nlci.timeseries import Forecaster
@@ -29,7 +30,8 @@ def test_files_from_every_format_give_their_old_answers(path):
         assert_allclose(answered["delta"][:-1], expected["delta"][:-1], atol=1e-4)
         answered = {}
     for name, found in answered.items():
-        assert_allclose(found, expected[name], atol=1e-2 if name == "profile" else 1e-9)
+        assert_allclose(found, expected[name], rtol=1e-5 if name == "profile" else 1e-7)
+    assert repr(clone(model)) == repr(model)
     if isinstance(model, Forecaster):
         assert np.isfinite(model.predict_interval(3)).all()
     else:

@@ -375,3 +375,12 @@ def test_conformal_intervals_follow_steps_that_ignore_y(step):
         predict_interval(model, X[:1], "conformal", kind="prediction"),
         model[-1].predict_interval(step.transform(X[:1]), "conformal", kind="prediction"),
     )
+
+
+def test_a_few_inputs_picked_from_thousands_bring_a_warning():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(60, 2000)), rng.normal(size=60)
+    model = LogisticSumRegressor(2, random_state=0)
+    with pytest.warns(UserWarning, match=r"keep 15 of 2000 inputs.*FrozenEstimator"):
+        predict_interval(make_pipeline(SelectKBest(f_regression, k=15), model).fit(X, y), X)
+    assert np.isfinite(predict_interval(make_pipeline(PCA(15), model).fit(X, y), X)).all()

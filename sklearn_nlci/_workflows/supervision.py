@@ -21,6 +21,8 @@ from .rows import take_rows
 
 # Enough for a step's own cross-validation, and quick to fit.
 N_TRIAL_ROWS = 100
+# If a selection can explain this share of the noise by luck, 95% intervals may cover only 0.91.
+MAX_OPTIMISM = 0.25
 
 
 def is_supervised(step: Any, X: Any) -> bool:
@@ -38,6 +40,23 @@ def is_supervised(step: Any, X: Any) -> bool:
     parts = step.get_params().values() if hasattr(step, "get_params") else ()
     distinct = np.eye(N_TRIAL_ROWS)
     return any(is_supervised(part, distinct) for part in parts if hasattr(part, "transform"))
+
+
+def warn_of_lucky_selection(step: Any, X: Any, n_kept: int, n_rows: int) -> None:
+    """Warn if ``step`` used y to keep so few of so many inputs that it has fitted the noise.
+
+    The k largest of d null scores each have a square of about ``2 log(d / k)``. Their sum, over
+    the number of rows, is the share of the noise's variance that they can explain by luck.
+    """
+    n_given = getattr(step, "n_features_in_", 0)
+    optimism = 2 * n_kept * np.log(n_given / n_kept) / n_rows if 0 < n_kept < n_given else 0
+    if optimism > MAX_OPTIMISM and is_supervised(step, X):
+        warnings.warn(
+            f"The pipeline's {type(step).__name__} used y to keep {n_kept} of {n_given} inputs, "
+            f"on only {n_rows} rows, so the intervals may be far too narrow. Fit that step on "
+            "separate rows and wrap it in FrozenEstimator, or leave it out.",
+            stacklevel=2,
+        )
 
 
 def _can_fit(step: Any, X: Any, y: Any) -> bool:

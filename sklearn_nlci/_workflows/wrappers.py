@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._estimators.analysis import Analysis
 from .._estimators.base import IntervalRegressor, analysis_of
 from .._solver.batch import Array
-from .supervision import is_supervised
+from .supervision import is_supervised, warn_of_lucky_selection
 from .target_transforms import inverse_limits, inverse_values
 
 
@@ -73,7 +73,9 @@ class Unwrapped:
 
     def inner_rows(self, X: Any) -> Any:
         for transformer in self.row_transformers:
-            X = transformer.transform(deepcopy(X))
+            given, X = X, transformer.transform(deepcopy(X))
+            n_rows = self.analysis.fit.sample.n_rows
+            warn_of_lucky_selection(transformer, given, np.shape(X)[-1], n_rows)
         return X
 
     def check_method(self, method: str, X: Any) -> None:
