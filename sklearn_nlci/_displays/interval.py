@@ -10,10 +10,10 @@ from scipy.spatial import KDTree
 
 from .._estimators import validation as check
 from .._solver.batch import Array
+from .._workflows.feature import Feature
 from .._workflows.options import route_options
 from .._workflows.wrappers import Unwrapped, predict_interval, unwrap
 from .axes import axes_or_new, open_ends
-from .feature import Feature
 from .grid import Axis, group_rms
 
 

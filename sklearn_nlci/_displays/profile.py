@@ -9,8 +9,11 @@ from scipy.special import stdtrit
 
 from .._estimators import validation as check
 from .._estimators.diagnostics import ProfileTrace
+from .._solver.batch import Array
 from .._workflows.wrappers import unwrap
 from .axes import axes_or_new
+
+MARKED_LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
 
 
 class ProfileDisplay:
@@ -31,6 +34,8 @@ class ProfileDisplay:
         Where it was last drawn.
     figure_ : matplotlib Figure
         The figure of those axes.
+    level_axis_ : matplotlib SecondaryAxis
+        The confidence levels, on the right. Limits at a level are where the profile reaches it.
     """
 
     def __init__(self, trace: ProfileTrace, confidence_level: float = 0.95) -> None:
@@ -102,10 +107,9 @@ class ProfileDisplay:
         check.check_choice("scale", scale, ("t", "sum_of_squares"))
         ax, trace = axes_or_new(ax), self.trace
         heights, label = trace.tau, "profile t"
-        thresholds = stdtrit(trace.dof, (1 + self.confidence_level) / 2) * np.array([-1, 1])
+        thresholds = self._heights_at(stdtrit(trace.dof, [(1 + self.confidence_level) / 2]), scale)
         if scale == "sum_of_squares":
             heights, label = trace.sum_of_squares, "least sum of squares"
-            thresholds = heights.min() * (1 + thresholds[:1] ** 2 / trace.dof)
         ax.plot(trace.values, heights, label="profile")
         ax.plot(
             trace.estimate + trace.standard_error * trace.tau, heights, "--", label="linearisation"
@@ -113,9 +117,24 @@ class ProfileDisplay:
         lines = [ax.axhline(height, color="0.5", linewidth=0.8) for height in thresholds]
         lines[0].set_label(f"{100 * self.confidence_level:g}% threshold")
         ax.set(xlabel=trace.name, ylabel=label)
+        scores = stdtrit(trace.dof, (1 + np.array(MARKED_LEVELS)) / 2)
+        labels = [f"{100 * level:g}%" for level in MARKED_LEVELS]
+        self.level_axis_ = ax.secondary_yaxis("right")
+        self.level_axis_.set_ylabel("confidence level")
+        marks, view = self._heights_at(scores, scale), ax.get_ylim()
+        self.level_axis_.set_yticks(marks, labels * (len(marks) // len(labels)))
+        ax.set_ylim(view, auto=None)  # a mark beyond the trace must not stretch the view
         ax.legend(fontsize="small")
         self.ax_, self.figure_ = ax, ax.figure
         return self
+
+    def _heights_at(self, scores: Array, scale: str) -> Array:
+        """Where the profile t has each of these sizes, on the vertical axis."""
+        if scale == "t":
+            return np.r_[-scores, scores]
+        squares, tau = self.trace.sum_of_squares, self.trace.tau
+        rise = np.ptp(squares) / np.max(tau**2) if tau.any() else squares.min() / self.trace.dof
+        return squares.min() + rise * scores**2
 
 
 def _as_table(row: Any) -> Any:

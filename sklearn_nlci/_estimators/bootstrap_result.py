@@ -7,10 +7,12 @@ from numpy.typing import ArrayLike
 
 from .._inference import bootstrap
 from .._inference.replicates import Replicates
+from .._models.calls import Function
 from .._solver.batch import BLOCK, Array, blocks
 from .._solver.threads import numerical_work
 from . import validation as check
 from .analysis import Analysis
+from .functions import FunctionResult, Options, function_limits, identified_fit
 from .reporting import reported
 
 
@@ -54,20 +56,33 @@ class BootstrapResult:
             f"resampling={self.resampling!r}, n_failed={self.n_failed})"
         )
 
+    @property
+    def params(self) -> Array:
+        """Each refit's parameters, of shape ``(n_resamples, n_params)``, ordered as ``params_``.
+
+        Only for a curve, or a network with ``alpha=0``.
+        """
+        fit = identified_fit(self._analysis, "BootstrapResult.params")
+        return self._replicates.values(fit.parameter_values)[0].T
+
     def predictions(self, X: ArrayLike) -> Array:
-        """Every refit's predictions, with the refits along a new first axis."""
-        values = self._values(self._analysis.rows(X))
+        """Replicates of the predictions, along a new first axis.
+
+        Their quantiles are the ``"percentile"`` limits. Without weight decay they are the
+        refits' own predictions. With it, refits vary too little and shrink the curve a second
+        time, so they are centred on the fit and given the doubt that they lack.
+        """
+        values = self._draws(self._analysis.rows(X))
         return np.moveaxis(self._analysis.shaped(values), -1, 0)
 
     def standard_error(self, X: ArrayLike) -> Array:
-        """The standard deviation of the refits' predictions."""
-        return self._reduce(X, lambda values: values.std(axis=-1, ddof=1))
+        """The standard deviation of `predictions`."""
+        return self._by_blocks(X, lambda rows: self._draws(rows).std(axis=-1, ddof=1))
 
     def bias(self, X: ArrayLike) -> Array:
-        """The mean of the refits' predictions, less the estimator's prediction."""
-        return self._reduce(
-            X, lambda values: values.mean(axis=-1)
-        ) - self._analysis.estimator.predict(X)
+        """The mean of the refits' own predictions, less the estimator's prediction."""
+        means = self._by_blocks(X, lambda rows: self._values(rows).mean(axis=-1))
+        return means - self._analysis.estimator.predict(X)
 
     def bias_corrected(self, X: ArrayLike) -> Array:
         """The estimator's prediction, less its bias. This adds some variance."""
@@ -98,14 +113,38 @@ class BootstrapResult:
         )
         return reported(limits, self._replicates)
 
+    def function_interval(
+        self,
+        func: Function,
+        X: ArrayLike | None = None,
+        method: str = "bootstrap",
+        *,
+        confidence_level: float = 0.95,
+        simultaneous: bool | str = False,
+    ) -> FunctionResult:
+        """Limits for a function of the parameters, or of the mean response at X.
+
+        The arguments and the result are those of the estimator's ``function_interval``.
+        """
+        rows = None if X is None else self._analysis.rows(X)
+        options = Options(method, confidence_level, simultaneous)
+        return function_limits(self._analysis, func, rows, None, options, self._replicates)
+
     @numerical_work()
     def _values(self, rows: Array) -> Array:
         """Shape ``(n_rows, n_outputs, n_resamples)``, in the user's units."""
         response = self._replicates.fit.response(rows)
         return response.in_user_units(self._replicates.values(response)).swapaxes(0, 1)
 
-    def _reduce(self, X: ArrayLike, statistic: Callable[[Array], Array]) -> Array:
+    @numerical_work()
+    def _draws(self, rows: Array) -> Array:
+        """`_values`, with all the doubt that the intervals count."""
+        estimate = self._replicates.fit.estimate_response(rows)
+        draws = estimate.centre[..., None] + self._replicates.errors(estimate)
+        return estimate.quantity.in_user_units(draws).swapaxes(0, 1)
+
+    def _by_blocks(self, X: ArrayLike, statistic: Callable[[Array], Array]) -> Array:
         rows = self._analysis.rows(X)
         size = 8 * BLOCK // (self.n_resamples * self._replicates.fit.model.n_outputs)
-        parts = [statistic(self._values(rows[part])) for part in blocks(len(rows), size)]
+        parts = [statistic(rows[part]) for part in blocks(len(rows), size)]
         return self._analysis.shaped(np.concatenate(parts))

@@ -1,12 +1,13 @@
 """The questions about a fit that go beyond intervals for predictions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
-from .._fitting.record import Fit
 from .._inference import bootstrap
 from .._inference.bands import critical_values
 from .._inference.curvature import Curvature, curvature
@@ -14,12 +15,16 @@ from .._inference.information import obstacle
 from .._inference.intervals import interval_limits
 from .._inference.inverse import InverseResult, invert_band, wald_inverse
 from .._inference.profile.limits import profile_deviations
+from .._inference.regions import Plane
 from .._models.quantity import Quantity
 from .._solver.batch import Array
 from .._solver.threads import numerical_work
 from . import validation as check
 from .analysis import Analysis
-from .base import IntervalRegressor, analysis_of
+from .base import analysis_of
+from .functions import identified_fit
+from .quantities import QuantityRegressor
+from .region import JointRegion
 from .reporting import reported
 from .summary import Summary, summarise
 from .validation import RandomState
@@ -58,7 +63,7 @@ class ProfileTrace:
     dof: float
 
 
-class NonlinearRegressor(IntervalRegressor):
+class NonlinearRegressor(QuantityRegressor):
     """Adds the tools of nonlinear regression to the interval methods."""
 
     @numerical_work()
@@ -103,7 +108,7 @@ class NonlinearRegressor(IntervalRegressor):
         """
         check.check_choice("method", method, ("delta", "profile", *bootstrap.METHODS))
         analysis = self._analysis_under(covariance, method)
-        fit = _identified_fit(analysis, "parameter_interval")
+        fit = identified_fit(analysis, "parameter_interval")
         request = check.check_request(
             method, confidence_level, simultaneous, len(fit.parameters.names)
         )
@@ -172,6 +177,47 @@ class NonlinearRegressor(IntervalRegressor):
             standard_error=float(one_error_out - centre),
             dof=float(estimate.dof[row, 0]),
         )
+
+    @numerical_work()
+    def joint_region(
+        self,
+        parameters: Sequence[int | str] = (0, 1),
+        method: str = "profile",
+        *,
+        confidence_level: float = 0.95,
+    ) -> JointRegion:
+        """Give a confidence region for two parameters of a curve, or of a network with ``alpha=0``.
+
+        Parameters
+        ----------
+        parameters : pair of int or str, default=(0, 1)
+            Their positions or names. Any other parameters are left free.
+        method : {"profile", "delta"}, default="profile"
+            The contour of the likelihood, or Wald's ellipse.
+        confidence_level : float, default=0.95
+            How often the region is to hold both true values.
+
+        Returns
+        -------
+        region : JointRegion
+            It says which pairs of values it ``contains``, and gives their ``pvalue``.
+        """
+        analysis = analysis_of(self)
+        fit = identified_fit(analysis, "joint_region")
+        check.check_choice("method", method, ("profile", "delta"))
+        given = [parameters] if isinstance(parameters, str | Integral) else parameters
+        positions = [_position(fit.parameters.names, parameter) for parameter in given]
+        if len(positions) != 2 or positions[0] == positions[1]:
+            raise ValueError(f"parameters must be two different parameters; got {parameters!r}.")
+        names = tuple(fit.parameters.names[position] for position in positions)
+        pair = fit.parameter_values.select(np.array(positions))
+        if not np.isfinite(fit.uncertainty.estimate(pair).deviation).all():
+            raise ValueError(
+                f"The data cannot determine both {names[0]} and {names[1]}, so their region has "
+                "no end. Choose other parameters, or a simpler model."
+            )
+        level = check.check_level(confidence_level)
+        return JointRegion(Plane.of(fit, pair), names, method, level, analysis.workers)
 
     @numerical_work()
     def inverse_interval(
@@ -254,25 +300,19 @@ class NonlinearRegressor(IntervalRegressor):
         return summarise(type(self).__name__, analysis_of(self).fit)
 
 
-def _identified_fit(analysis: Analysis, purpose: str) -> Fit:
-    fit = analysis.fit_with_noise()
-    if reason := fit.uncertainty.why_unidentified:
-        raise ValueError(
-            f"{purpose} needs identified parameters, and {reason}. Fit with alpha=0, or use "
-            "CurveRegressor."
-        )
-    return fit
-
-
 def _one_parameter(analysis: Analysis, parameter: int | str | None) -> tuple[str, Quantity]:
-    fit = _identified_fit(analysis, "A parameter's profile")
-    names = fit.parameters.names
+    fit = identified_fit(analysis, "A parameter's profile")
+    index = _position(fit.parameters.names, parameter)
+    return fit.parameters.names[index], fit.parameter_values.select(slice(index, index + 1))
+
+
+def _position(names: tuple[str, ...], parameter: object) -> int:
     if isinstance(parameter, str):
         check.check_choice("parameter", parameter, names)
         parameter = names.index(parameter)
     index = check.check_count("parameter", parameter, 0)
     check.check_choice("parameter", index, range(len(names)))
-    return names[index], fit.parameter_values.select(slice(index, index + 1))
+    return index
 
 
 def _one_row(analysis: Analysis, x: ArrayLike) -> tuple[str, Quantity]:

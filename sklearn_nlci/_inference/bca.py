@@ -31,6 +31,8 @@ def adjusted_levels(fit: Fit, scheme: str, estimate: Estimate, errors: Array, ta
 
 def _acceleration(fit: Fit, scheme: str, estimate: Estimate) -> Array:
     quantity, n_rows = estimate.quantity, fit.sample.n_rows
+    if scheme == "parametric":  # normal errors have no skew
+        return np.zeros(quantity.shape)
     if scheme == "pairs" and n_rows <= fit.uncertainty.max_jackknife_rows:
         return _jackknife_acceleration(fit, estimate)
 

@@ -55,8 +55,7 @@ def _summarise(
 ) -> tuple[Array, Array, Array]:
     """Pointwise limits; and for a band, each cell's scale and each replicate's largest t."""
     first_row, estimate = task
-    fit, values = replicates.fit, replicates.values(estimate.quantity)
-    errors = fit.uncertainty.replicate_errors(estimate, values, replicates.seed_of(Stream.UNSEEN))
+    fit, errors = replicates.fit, replicates.errors(estimate)
     levels = np.array([tail, 1 - tail])
     if method == "bca":
         levels = adjusted_levels(fit, replicates.resampler.scheme, estimate, errors, tail)
@@ -75,7 +74,7 @@ def _summarise(
             draws = np.broadcast_to(fit.noise.draw(errors.shape[2], rng)[:, None], errors.shape)
             joint += noise * rng.permuted(draws, axis=2)
         if divisor is None:
-            band_scale = joint.std(axis=2) + 1e-3 * fit.rounding
+            band_scale = joint.std(axis=2) + 1e-3 * fit.rounding * estimate.quantity.gain + 1e-300
         joint = np.abs(joint) / (band_scale[..., None] if divisor is None else divisor)
         joint[~np.isfinite(estimate.deviation)] = 0
         largest = np.fmax.reduce(joint, axis=(0, 1), initial=0)

@@ -20,7 +20,11 @@ def limits_from_deviations(
     fit: Fit, estimate: Estimate, critical: Array, deviations: Array
 ) -> Array:
     """Step out ``critical`` deviations on each side, or as the errors' shape requires."""
-    scores = critical[..., None] * [-1, 1]
+    return values_at_scores(fit, estimate, critical[..., None] * [-1, 1], deviations)
+
+
+def values_at_scores(fit: Fit, estimate: Estimate, scores: Array, deviations: Array) -> Array:
+    """The quantiles at the levels of ``(*quantity.shape, k)`` t scores, in the model's units."""
     if estimate.predictive:
         scores = fit.noise.shape.from_scores(scores)
     return estimate.centre[..., None] + scores * deviations

@@ -45,8 +45,8 @@ def interval_limits(
             limits = delta_limits(fit, estimate, critical)
         else:
             limits = profile_limits(fit, estimate, critical, workers)
-    if estimate.quantity.same_at_every_minimum:
-        limits += [-fit.rounding, fit.rounding]  # where a unit saturates, nothing else is left
+    # Where a unit saturates, nothing but the rounding of y is left.
+    limits += estimate.quantity.gain[..., None] * [-fit.rounding, fit.rounding]
     # An overflow leaves infinity less infinity.
     overflowed = np.isinf(estimate.centre)
     limits[overflowed] = -np.inf, np.inf

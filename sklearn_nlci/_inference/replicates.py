@@ -14,6 +14,7 @@ from .._models.quantity import Quantity
 from .._solver.batch import BLOCK, Array, blocks, dot
 from .._solver.normal_equations import factorise, gram_diagonal
 from .._solver.workers import Workers
+from .._uncertainty.estimate import Estimate
 from .resampling import Resampler
 
 # The work of one step of a chunk. Smaller chunks spend their time on the last few refits.
@@ -80,6 +81,11 @@ class Replicates:
             evaluation = quantity.of_problems(part).evaluate(self.theta[part])
             values[..., part] = evaluation.values().transpose(1, 2, 0)
         return values
+
+    def errors(self, estimate: Estimate) -> Array:
+        """Draws of the estimate's error, ``(*shape, B)``, with all that the refits lack."""
+        values = self.values(estimate.quantity)
+        return self.fit.uncertainty.replicate_errors(estimate, values, self.seed_of(Stream.UNSEEN))
 
     def predictions_with_counts(self, X: Array) -> Iterator[tuple[Array, Array]]:
         """For runs of refits to pairs: their predictions at the rows that the user gave, as

@@ -15,7 +15,7 @@ from .._fitting.record import Fit
 from .._solver.batch import Array, order_for
 from .._solver.problem import Problem
 
-SCHEMES = ("residuals", "pairs", "wild", "blocks")
+SCHEMES = ("residuals", "pairs", "wild", "blocks", "parametric")
 # The default length of a block is this many cube roots of the number of rows.
 BLOCK_FACTOR = 1.5
 
@@ -72,6 +72,10 @@ class Resampler:
         pool = self.fit.uncertainty.residual_pool()
         if self.scheme == "wild":
             return pool[:, :, None] * rng.choice([-1.0, 1.0], (pool.shape[1], n_samples))
+        if self.scheme == "parametric":
+            root = self.fit.uncertainty.output_correlation_root()
+            draws = rng.standard_normal((root.shape[1], pool.shape[1], n_samples))
+            return np.tensordot(np.sqrt(self.fit.variance)[:, None] * root, draws, 1)
         if self.strata is None:
             return _draw_residuals(pool, n_samples, rng)
         errors = np.empty((*pool.shape, n_samples))

@@ -43,6 +43,15 @@ class Quantity(ABC):
     def in_user_units(self, values: Array) -> Array:
         """Convert values of shape ``(*shape, k)``."""
 
+    @property
+    def gain(self) -> Array:
+        """The most that each cell moves if the mean response moves by one, in the model's units.
+
+        It turns the spread and the rounding of y into the quantity's own. It is zero for a
+        quantity that is no function of the response.
+        """
+        return np.zeros(self.shape)
+
     def for_refits(self) -> Self:
         """The same quantity, with gradients that may trade digits for speed."""
         return self
@@ -62,8 +71,12 @@ class Quantity(ABC):
             values[..., columns] = self.select(columns).evaluate(theta).values()
         return values
 
+    def member_values(self, theta: Array) -> Array:
+        """`values` for the members of a fit. Their mean is the estimate."""
+        return self.values(theta)
+
     def gradient(self, theta: Array) -> Array:
-        """At one ``(p,)`` point, with the cells flattened: ``(p, n_cells)``."""
+        """At one member's ``(p,)`` point, with the cells flattened: ``(p, n_cells)``."""
         return self.evaluate(theta[None]).jacobian().reshape(len(theta), -1)
 
     def gradients(self, theta: Array) -> Iterator[tuple[slice, Array]]:
@@ -86,6 +99,10 @@ class MeanResponse(Quantity):
     @property
     def shape(self) -> tuple[int, int]:
         return self.model.n_outputs, self.inputs.shape[2]
+
+    @property
+    def gain(self) -> Array:
+        return np.broadcast_to(1.0, self.shape)
 
     def evaluate(self, theta: Array) -> Evaluation:
         return self.model.evaluate(theta, self.inputs)

@@ -43,7 +43,7 @@ class Uncertainty(ABC):
         """In how many directions the errors of so many cells can vary."""
 
     def estimate(self, quantity: Quantity) -> Estimate:
-        values = quantity.values(self.mean.members.theta)
+        values = quantity.member_values(self.mean.members.theta)
         unit_variance, zeros = np.empty_like(values), np.zeros(quantity.shape)
         for member, columns, gradient, whitened in self._gradients(quantity):
             squares = np.einsum("rm,rm->m", whitened, whitened)
@@ -107,6 +107,12 @@ class Uncertainty(ABC):
         """Centred residuals of variance s^2 to resample, ``(n_outputs, n)``."""
         pool = self.mean.standardised_residuals
         return pool - pool.mean(axis=1, keepdims=True)
+
+    def output_correlation_root(self) -> Array:
+        """A factor of the correlations between the errors of one row's outputs."""
+        pool = self.residual_pool()
+        sizes = np.linalg.norm(pool, axis=1, keepdims=True)
+        return np.linalg.qr(np.where(sizes > 0, pool / sizes, pool.shape[1] ** -0.5).T).R.T
 
     def replicate_variances(self, squares: Array) -> Array:
         """Each bootstrap sample's s^2, from its ``(B, n_outputs)`` sums of squares."""

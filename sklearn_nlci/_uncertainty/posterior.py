@@ -135,18 +135,17 @@ class Posterior(Uncertainty):
     def _linear_scale(self, estimate: Estimate) -> Array:
         return estimate.quantity.by_row(self.variance)[:, None]
 
-    def _saturation(self, estimate: Estimate) -> Array | float:
+    def _saturation(self, estimate: Estimate) -> Array:
         """The share of the linearised variance that units which level off can really have.
 
         Far out it grows without bound. But the weights' doubt is at most that of the prior,
         which is about the response's own variance, or the most that a training row has.
         """
-        if not isinstance(estimate.quantity, MeanResponse):
-            return 1.0
-        fit = self.mean
+        fit, quantity = self.mean, estimate.quantity
         at_rows = self.variance * np.max(fit.leverage / fit.precision, axis=1)
-        ceiling = np.maximum(at_rows, 1)[:, None]
-        return 1 / np.hypot(1, self.flexibility**2 * estimate.parameter_variance / ceiling)
+        ceiling = quantity.by_row(np.maximum(at_rows, 1))[:, None] * quantity.gain**2
+        excess = np.where(ceiling > 0, estimate.parameter_variance / ceiling, 0)
+        return 1 / np.hypot(1, self.flexibility**2 * excess)
 
     @cached_property
     def _hidden_variance(self) -> Array:

@@ -11,9 +11,9 @@ from .._estimators.analysis import Analysis
 from .._saving.saved import PubliclyNamed
 from .._solver.batch import Array
 from .options import for_new_observations, noise_levels
-from .wrappers import predict_interval, unwrap
+from .wrappers import predict_distribution, predict_interval, unwrap
 
-METRICS = ("coverage", "width", "interval_score")
+METRICS = ("coverage", "width", "interval_score", "crps")
 # Noise levels within this ratio can pass for one: a 95% interval then covers at least 0.945.
 ALIKE = 1.02
 
@@ -23,12 +23,14 @@ def make_interval_scorer(metric: str, **options: Any) -> "IntervalScorer":
 
     Parameters
     ----------
-    metric : {"coverage", "width", "interval_score"}
-        The share of rows inside their intervals; the mean width; or the width plus
-        ``2 / (1 - level)`` times the distance of each miss. The last two are negated, so
-        that greater is better. Tune on ``"interval_score"``: the others can be gamed.
+    metric : {"coverage", "width", "interval_score", "crps"}
+        The share of rows inside their intervals; the mean width; the width plus
+        ``2 / (1 - level)`` times the distance of each miss; or the continuous ranked
+        probability score of `predict_distribution`. All but the first are negated, so that
+        greater is better. Tune on one of the last two: the others can be gamed.
     **options
         Arguments of `predict_interval`, such as ``method`` and ``confidence_level``.
+        ``"crps"`` takes only ``sigma``.
 
     Returns
     -------
@@ -52,6 +54,9 @@ def make_interval_scorer(metric: str, **options: Any) -> "IntervalScorer":
     -0.04
     """
     check.check_choice("metric", metric, METRICS)
+    if metric == "crps":
+        unused = {name: value for name, value in options.items() if name not in ("kind", "sigma")}
+        check.check_unused("to 'crps', which scores the whole distribution", **unused)
     return IntervalScorer(metric, for_new_observations(options))
 
 
@@ -82,8 +87,16 @@ class IntervalScorer(PubliclyNamed):
                 # They act through the intervals, as sigma does. Each row then counts once.
                 weights, precisions = np.sign(weights), weights
         sigma = self.options.get("sigma") if sigma is None else sigma
-        options = {**self.options, "sigma": self._levels(analysis, len(y), precisions, sigma)}
-        limits = predict_interval(estimator, X, **options)
+        scores = self._scores(estimator, X, y, self._levels(analysis, len(y), precisions, sigma))
+        used = weights != 0
+        return float(np.average(scores[used].mean(axis=1), weights=weights[used]))
+
+    def _scores(self, estimator: Any, X: ArrayLike, y: Array, sigma: Array | None) -> Array:
+        """One for each row and output."""
+        if self.metric == "crps":
+            distribution = predict_distribution(estimator, X, sigma=sigma)
+            return -distribution.crps(y.reshape(distribution.shape)).reshape(y.shape)
+        limits = predict_interval(estimator, X, **{**self.options, "sigma": sigma})
         lower, upper = np.moveaxis(limits.reshape(*y.shape, 2), -1, 0)
         miss = np.maximum(lower - y, 0) + np.maximum(y - upper, 0)
         price = 2 / (1 - self.options.get("confidence_level", 0.95))
@@ -92,8 +105,7 @@ class IntervalScorer(PubliclyNamed):
             "width": lower - upper,
             "interval_score": lower - upper - price * miss,
         }
-        used = weights != 0
-        return float(np.average(scores[self.metric][used].mean(axis=1), weights=weights[used]))
+        return scores[self.metric]
 
     def _levels(
         self, analysis: Analysis, n_rows: int, precisions: Array | None, sigma: ArrayLike | None

@@ -1,15 +1,22 @@
-"""Carry limits back through a transform of the target."""
+"""Carry limits and distributions back through a transform of the target."""
 
 import warnings
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from .._models.derived import Link
 from .._solver.batch import Array
 
 N_PROBES = 33
 # Transformers refuse infinity. If these two give one value, that is an asymptote.
 FAR, FARTHER = 1e100, 1e200
+# The end of a monotone stretch is sought on a ladder out to FAR, and then in ever finer probes.
+N_RUNGS, N_ZOOMS = 4000, 10
+# An inverse that has reached this size at the end of the ladder has no asymptote.
+ENDLESS = 1e20
 
 
 @np.errstate(all="ignore")
@@ -34,7 +41,7 @@ def _probed_limits(transformer: Any, limits: Array) -> Array:
     anchor = np.where(known[..., ::-1], ends[..., ::-1], 1.0)
     reach = np.array([-0.5, 0.5]) * np.maximum(np.abs(anchor), 1e-3)
     span = np.where(known, ends, anchor + reach)
-    _check_separate(transformer, span)
+    _check_separate(partial(inverse_values, transformer), span)
     probes = np.linspace(span[..., 0], span[..., 1], N_PROBES)
     path = inverse_values(transformer, probes.reshape(-1, limits.shape[1])).reshape(probes.shape)
     steps = np.diff(path, axis=0)
@@ -62,13 +69,66 @@ def _probed_limits(transformer: Any, limits: Array) -> Array:
     return np.where(np.expand_dims(falls, -1), result[..., ::-1], result)
 
 
-def _check_separate(transformer: Any, span: Array) -> None:
-    base = inverse_values(transformer, span[..., 0])
+def _check_separate(inverse: Link, span: Array) -> None:
+    base = inverse(span[..., 0])
     for output in range(span.shape[1] * (span.shape[1] > 1)):
         moved = np.where(np.arange(span.shape[1]) == output, span[..., 1], span[..., 0])
-        same = np.isclose(inverse_values(transformer, moved), base, 1e-12, 0, equal_nan=True)
+        same = np.isclose(inverse(moved), base, 1e-12, 0, equal_nan=True)
         if not np.delete(same, output, axis=1).all():
             raise ValueError(
                 "The target transform mixes the outputs, so limits cannot be carried back "
                 "through it. Use one that transforms each output by itself."
             )
+
+
+@dataclass(frozen=True)
+class MonotoneInverse:
+    """The inverse of the target transforms, for a whole distribution.
+
+    Its tails always leave the stretch on which the inverse is defined and monotone, as they
+    leave the positive numbers under a square root. What lies past an end falls on that end.
+    """
+
+    inverse: Link
+    ends: Array  # (2, n_outputs) of that stretch
+    undefined: Array  # (2, n_outputs) whether the inverse has no value past each end
+    signs: Array  # (n_outputs,)
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def around(cls, inverse: Link, responses: Array) -> "MonotoneInverse":
+        """From the ``(n, n_outputs)`` transformed responses of the training rows."""
+        low, centre, high = np.quantile(responses, [0, 0.5, 1], axis=0)
+        span = np.where(high > low, high - low, 1)
+        _check_separate(inverse, np.stack([centre, centre + span / 4], axis=-1)[None])
+        signs = np.where(np.diff(inverse(np.array([low, high])), axis=0)[0] < 0, -1, 1)
+        ladder = np.sinh(np.linspace(0, np.arcsinh(FAR), N_RUNGS))[:, None] * span
+        found = [_end_of_rise(inverse, centre + side * ladder, side * signs) for side in (-1, 1)]
+        ends, undefined = (np.array(part) for part in zip(*found))
+        return cls(inverse, ends, undefined, signs)
+
+    def __call__(self, values: Array, open_ends: bool = False) -> Array:
+        """Of ``(n_outputs, ...)`` values. ``open_ends`` are infinite where `inverse_limits` are."""
+        table = values.reshape(len(values), -1).T
+        result = self.inverse(np.clip(table, *self.ends))
+        for side, end, undefined in zip((-1, 1), self.ends, self.undefined):
+            endless = np.isinf(table) & (np.abs(result) > ENDLESS)
+            beyond = (side * (table - end) > 0) & (endless | (undefined & open_ends))
+            result = np.where(beyond, side * self.signs * np.inf, result)
+        return result.T.reshape(values.shape)
+
+
+def _end_of_rise(inverse: Link, probes: Array, signs: Array) -> tuple[Array, Array]:
+    """The last point up to which ``signs * inverse`` rises, and whether it is NaN after that."""
+    outputs = np.arange(probes.shape[1])
+    for _ in range(N_ZOOMS):
+        path = signs * inverse(probes)
+        rising = np.diff(path, axis=0) >= -1e-12 * np.abs(path[1:])
+        last = np.logical_and.accumulate(rising & np.isfinite(path[1:])).sum(axis=0)
+        end, after = probes[last, outputs], np.minimum(last + 1, len(probes) - 1)
+        undefined = np.isnan(path[after, outputs])
+        # A turn may lie on either side of the last probe that rose.
+        probes = np.linspace(
+            probes[np.maximum(last - 1, 0), outputs], probes[after, outputs], N_PROBES
+        )
+    return end, undefined

@@ -13,9 +13,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._estimators.analysis import Analysis
 from .._estimators.base import IntervalRegressor, analysis_of
+from .._estimators.distribution import PredictiveDistribution
+from .._models.calls import trials
+from .._models.derived import Link
 from .._solver.batch import Array
 from .supervision import is_supervised, warn_of_lucky_selection
-from .target_transforms import inverse_limits, inverse_values
+from .target_transforms import MonotoneInverse, inverse_limits, inverse_values
 
 
 def predict_interval(estimator: Any, X: ArrayLike, method: str = "delta", **options: Any) -> Array:
@@ -56,6 +59,34 @@ def predict_interval(estimator: Any, X: ArrayLike, method: str = "delta", **opti
     return parts.outer_limits(parts.core.predict_interval(parts.inner_rows(X), method, **options))
 
 
+def predict_distribution(
+    estimator: Any, X: ArrayLike, kind: str = "prediction", sigma: ArrayLike | None = None
+) -> PredictiveDistribution:
+    """Give the whole distribution from an estimator inside pipelines, searches and transforms.
+
+    Parameters
+    ----------
+    estimator : estimator
+        One of this package's estimators, fitted; bare or wrapped as for `predict_interval`.
+    X : array-like of shape (n_samples, n_features)
+        Query rows, as the outermost wrapper takes them.
+    kind : {"prediction", "confidence"}, default="prediction"
+        The distribution of new observations, or of the mean response.
+    sigma : float or array-like of shape (n_samples,), default=None
+        As in `LogisticSumRegressor.predict_interval`.
+
+    Returns
+    -------
+    distribution : PredictiveDistribution
+        In the units of y. Its quantiles are the ``"delta"`` limits.
+    """
+    parts = unwrap(estimator)
+    analysis, outer = parts.analysis, None
+    if parts.link is not None:
+        outer = MonotoneInverse.around(parts.link, analysis.fit.sample.Y)
+    return PredictiveDistribution(analysis, parts.checked_rows(X), kind, sigma, outer)
+
+
 @dataclass(frozen=True)
 class Unwrapped:
     """A fitted estimator, and what its wrappers do to X and y, outermost first.
@@ -70,6 +101,11 @@ class Unwrapped:
     @property
     def analysis(self) -> Analysis:
         return analysis_of(self.core)
+
+    @property
+    def link(self) -> Link | None:
+        """`outer_values`, if it does anything, for values that may be out of its range."""
+        return self._tried_values if self.target_transformers else None
 
     def inner_rows(self, X: Any) -> Any:
         for transformer in self.row_transformers:
@@ -119,6 +155,14 @@ class Unwrapped:
         for transformer in reversed(self.target_transformers):
             table = inverse_limits(transformer, table)
         return table.reshape(limits.shape)
+
+    def _tried_values(self, values: Array) -> Array:
+        defined = np.isfinite(values).all(axis=1)
+        result = np.full(values.shape, np.nan)
+        if defined.any():
+            with trials():
+                result[defined] = self.outer_values(values[defined])
+        return result
 
 
 def unwrap(estimator: Any) -> Unwrapped:

@@ -105,7 +105,9 @@ def _task(
         accuracy=fit.uncertainty.profile_accuracy,
         max_iter=fit.recipe.max_iter,
     )
-    size = np.maximum(np.abs(centre), quantity.same_at_every_minimum * np.ptp(problem.targets))
+    size = np.maximum(
+        np.abs(centre), estimate.quantity.gain[rows, columns] * np.ptp(problem.targets)
+    )
     guess = np.sqrt(
         limits.threshold * (estimate.unit_variance[member, rows, columns] + limits.noise)
     )

@@ -1,6 +1,7 @@
-"""Rows that vary one feature of the user's table, and hold the others at typical values."""
+"""Rows that vary one feature of the user's table, and hold the others."""
 
 import warnings
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,8 +10,8 @@ from scipy.sparse import issparse
 
 from .._estimators import validation as check
 from .._solver.batch import Array
-from .._workflows.rows import take_rows
-from .._workflows.wrappers import Unwrapped
+from .rows import take_rows
+from .wrappers import Unwrapped
 
 
 class Feature:
@@ -30,19 +31,24 @@ class Feature:
             feature = list(columns)[feature]
         check.check_choice("feature", feature, list(columns))
         self._key, self._columns, self._column = feature, columns, columns[feature]
-        self._typical = {name: _typical_row(column) for name, column in columns.items()}
         unnamed = "x" if len(columns) == 1 else f"feature {feature}"
         self.name = str(feature) if self._frame else unnamed
         self.numbers = _as_numbers(self._column)  # all NaN if the column holds something else
 
     def rows_at(self, values: Any) -> Any:
-        """A table like the user's, in which the feature has these values."""
-        held = {
-            name: _entries(column, np.full(len(values), self._typical[name]))
-            for name, column in self._columns.items()
-        }
-        held[self._key] = values
-        return self._frame(held) if self._frame else np.column_stack(list(held.values()))
+        """A table like the user's, with these values of the feature and the others typical."""
+        places = {name: np.full(len(values), row) for name, row in self._typical.items()}
+        return self._table(places, values)
+
+    def rows_with(self, values: Array) -> Any:
+        """The user's table, with these values of the feature in place of its own."""
+        return self._table(dict.fromkeys(self._columns, np.arange(len(values))), values)
+
+    def every_row_at(self, values: Any) -> Any:
+        """The user's table once for each value, with the feature set to it throughout."""
+        values = values if hasattr(values, "dtype") else np.asarray(values)
+        points, rows = np.indices((len(values), len(self.numbers))).reshape(2, -1)
+        return self._table(dict.fromkeys(self._columns, rows), _entries(values, points))
 
     def levels(self) -> tuple[Any, Array]:
         """The distinct values in their natural order, and the number of each row's."""
@@ -68,6 +74,15 @@ class Feature:
             except ValueError:
                 return True
         return _is_constant(unknown) and not _is_constant(at_values)
+
+    @cached_property
+    def _typical(self) -> dict[Any, int]:
+        return {name: _typical_row(column) for name, column in self._columns.items()}
+
+    def _table(self, places: dict[Any, Array], values: Any) -> Any:
+        held = {name: _entries(column, places[name]) for name, column in self._columns.items()}
+        held[self._key] = values
+        return self._frame(held) if self._frame else np.column_stack(list(held.values()))
 
 
 def _is_constant(predictions: Array) -> bool:
