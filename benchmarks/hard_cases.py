@@ -42,6 +42,16 @@ def copy_five_times(X, y):
     return np.repeat(X, 5, axis=0), np.repeat(y, 5)
 
 
+def resample(X, y):
+    rows = np.random.default_rng(0).integers(len(y), size=2 * len(y))
+    return X[rows], y[rows]
+
+
+def oversample_the_top(X, y):
+    copies = np.where(X[:, 0] > 0.7, 5, 1)
+    return np.repeat(X, copies, axis=0), np.repeat(y, copies)
+
+
 def t3_noise(rng, mean):
     return mean + 0.3 * rng.standard_t(3, len(mean))
 
@@ -111,6 +121,13 @@ CASES = {
     ),
     "copied rows": COPIED,
     "copied rows, prediction": COPIED._replace(kind="prediction"),
+    "copied by resampling": COPIED._replace(spoil=resample),
+    "copied by resampling, prediction": COPIED._replace(spoil=resample, kind="prediction"),
+    "copied where x is high": COPIED._replace(spoil=oversample_the_top),
+    "copied where x is high, prediction": COPIED._replace(
+        spoil=oversample_the_top, kind="prediction"
+    ),
+    "copied replicates": COPIED._replace(inputs=lambda rng: np.repeat(GRID[::5], 4, axis=0)),
     "t(3) errors, 99.9% prediction": HEAVY_TAILS._replace(level=0.999),
     "t(3) errors, prediction band": HEAVY_TAILS._replace(queries=GRID, simultaneous=True),
     "off the inputs' line": Case(

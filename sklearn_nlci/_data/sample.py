@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from .._solver.batch import Array
+from .copies import originals
 
 
 @dataclass(frozen=True)
@@ -37,14 +38,11 @@ class Sample:
     def with_copies_as_weights(self) -> "Sample":
         """Exact copies of a row, merged into one row of their total weight.
 
-        A copy says nothing new about the noise. But where other rows share their inputs and
-        differ in y, rows that agree are replicates that happen to tie, and they stay apart.
+        A copy says nothing new about the noise. Replicates that happen to tie stay apart.
         """
-        same_x = (self.X[1:] == self.X[:-1]).all(axis=1)
-        copies = same_x & (self.Y[1:] == self.Y[:-1]).all(axis=1)
-        if not copies.any() or (same_x & ~copies).any():
+        first = originals(self.X, self.Y)
+        if first.all():
             return self
-        first = np.r_[True, ~copies]
         place, sigma = np.cumsum(first) - 1, self.sigma[first]
         weights = np.bincount(place, (sigma[place] / self.sigma) ** 2)
         source_row = np.where(self.source_row < 0, -1, place[self.source_row])

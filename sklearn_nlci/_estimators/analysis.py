@@ -158,4 +158,5 @@ class Analysis:
         """Limits ``(n, n_outputs, 2)`` for the mean or, given their sigma, for observations."""
         fit = self.fit_with_noise()
         estimate = fit.estimate_response(rows, sigma)
-        return interval_limits(fit, estimate, request, replicates, self.workers).swapaxes(0, 1)
+        limits = interval_limits(fit, estimate, request, replicates, self.workers)
+        return fit.confined(limits, estimate).swapaxes(0, 1)

@@ -9,6 +9,7 @@ from .._data.scaling import Scaling
 from .._models.members import Members
 from .._noise.noise import Noise
 from .._noise.shapes import Textbook
+from .._noise.support import Support
 from .._solver.batch import Array
 from .._solver.problem import Problem
 from .._solver.workers import Workers
@@ -26,6 +27,9 @@ SETTLED, SETTLED_UNDER_DECAY = 0.02, 0.15
 # No row's noise counts as less than this share of the greatest, or a cell that is fitted
 # exactly would take all the weight.
 LEAST_RELATIVE_NOISE = 1e-3
+# Beside a bound, rows look quiet until the rare large value comes. So in the weights, their noise
+# counts as at least this share of its root mean square.
+LEAST_BOUNDED_NOISE = 1 / 3
 
 
 def assemble(
@@ -71,11 +75,14 @@ def _assess(recipe: Recipe, mean: MeanFit) -> Fit:
         dof, dofs = classical_freedom(mean)
     if dof <= 0:
         unknown = np.full(len(dofs), np.inf)
-        noise = Noise(unknown, ((),) * len(dofs), Textbook(mean.residuals))
+        noise = Noise(
+            unknown, ((),) * len(dofs), Textbook(mean.residuals), Support.unbounded(len(dofs))
+        )
         return Fit.of(recipe, noise, Classical(mean, unknown, dof))
     squares = np.sum(mean.precision * mean.residuals**2, axis=1)
     uncertainty = Classical(mean, np.maximum(squares / dofs, mean.rounding**2), dof)
-    return Fit.of(recipe, learn_noise(recipe.noise, uncertainty, dofs), uncertainty)
+    noise = learn_noise(recipe.noise, uncertainty, dofs, free=recipe.flexibility(mean) == 1)
+    return Fit.of(recipe, noise, uncertainty)
 
 
 def _learned_precision(fit: Fit) -> Array:
@@ -85,4 +92,7 @@ def _learned_precision(fit: Fit) -> Array:
     stated = fit.sample.precision
     relative = fit.training_noise() * np.sqrt(stated)
     relative = np.maximum(relative, LEAST_RELATIVE_NOISE * relative.max())
+    typical = np.sqrt(np.mean(relative**2, axis=1, keepdims=True))
+    bounded = np.isfinite(fit.noise.support.low)[:, None]
+    relative = np.maximum(relative, LEAST_BOUNDED_NOISE * typical * bounded)
     return stated * fit.variance.mean() / relative**2

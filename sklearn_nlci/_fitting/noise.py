@@ -1,7 +1,8 @@
 """Learn the noise from a fit's residuals: its laws, its level and its shape.
 
 Laws are tried in turn, each on what the earlier ones leave: another power of the stated levels,
-a power of the mean, and a smooth function of the inputs. One is kept only if it clearly wins.
+a power of the mean or of its distance from a bound, and a smooth function of the inputs. One is
+kept only if it clearly wins.
 """
 
 from collections.abc import Callable
@@ -9,11 +10,20 @@ from functools import partial
 
 import numpy as np
 
+from .._noise.far_tails import with_far_tails
 from .._noise.law import Law, Rows, relative_levels
 from .._noise.noise import Noise
-from .._noise.powers import Residuals, fit_power_of_mean, fit_power_of_sigma, look_like_counts
+from .._noise.powers import (
+    Residuals,
+    fit_copies_or_power,
+    fit_power_of_mean,
+    fit_power_of_room,
+    fit_power_of_sigma,
+    look_like_counts,
+)
 from .._noise.shapes import Textbook, fit_tails
 from .._noise.smooth import fit_smooth_law, may_vary_smoothly
+from .._noise.support import Support, find_support
 from .._solver.batch import Array, spread_rows
 from .._uncertainty.base import Uncertainty
 from .._uncertainty.mean_fit import MeanFit
@@ -34,13 +44,22 @@ LEVERAGE_POWER, LEVERAGE_POWER_UNDER_DECAY = 0.5, 0.85
 MAX_HELD_OUT_SHIFT = 10
 
 
-def learn_noise(choice: str, plain: Uncertainty, dofs: Array) -> Noise:
-    """``choice`` is the ``noise`` parameter, and ``dofs`` are each output's."""
+def learn_noise(choice: str, plain: Uncertainty, dofs: Array, free: bool) -> Noise:
+    """``choice`` is the ``noise`` parameter, and ``dofs`` are each output's.
+
+    Only a ``free`` model, whose form is not trusted, gets bounds and far tails.
+    """
     fit, all_rows = plain.mean, plain.mean.noise_rows()
     visible = plain.variance >= (LEAST_VISIBLE_NOISE * fit.rounding) ** 2
+    support = Support.unbounded(len(dofs))
+    if free and choice != "constant":
+        support = find_support(fit.sample.Y, fit.scaling.responses(_held_out_means(fit).T))
+    bounds = fit.scaling.targets(np.array([support.low, support.high]))[0]
     laws, held_out_ratio = zip(
         *(
-            _learn_laws(choice if visible[output] else "constant", plain, output, rows)
+            _learn_laws(
+                choice if visible[output] else "constant", plain, output, rows, bounds[output]
+            )
             for output, rows in enumerate(all_rows)
         )
     )
@@ -50,7 +69,7 @@ def learn_noise(choice: str, plain: Uncertainty, dofs: Array) -> Noise:
     errors = fit.residuals / scales
     levels = np.maximum(np.sqrt(np.sum(errors**2, axis=1) / dofs), fit.rounding)
     if not any(laws) and not fit.members.penalty.any():
-        return Noise(levels, laws, textbook_shape(plain))
+        return Noise(levels, laws, textbook_shape(plain), support)
 
     errors /= np.sqrt(fit.unexplained_share)
     size = np.sqrt(np.mean(errors**2, axis=1))
@@ -58,7 +77,8 @@ def learn_noise(choice: str, plain: Uncertainty, dofs: Array) -> Noise:
     # Intervals add the members' disagreement, of which the residuals already hold some.
     disagreement = fit.members.values(all_rows[0].inputs[None]).var(axis=0)
     errors /= np.sqrt(1 + disagreement / (levels[:, None] * scales) ** 2)
-    return Noise(levels, laws, fit_tails(errors, plain.dof))
+    shape = fit_tails(errors, plain.dof)
+    return Noise(levels, laws, with_far_tails(shape, errors) if free else shape, support)
 
 
 def is_parametric(fit: MeanFit) -> bool:
@@ -71,27 +91,30 @@ def textbook_shape(uncertainty: Uncertainty) -> Textbook:
 
 
 def _learn_laws(
-    choice: str, plain: Uncertainty, output: int, rows: Rows
+    choice: str, plain: Uncertainty, output: int, rows: Rows, bounds: Array
 ) -> tuple[tuple[Law, ...], Array]:
     """One output's laws; and each row's level without that row, over its level with it."""
     fit, unchanged = plain.mean, np.ones_like(rows.mean)
     if choice == "constant":
         return (), unchanged
-    laws = _learn_powers(fit, output, rows) if plain.dof >= LEAST_DOF else ()
-    scale = relative_levels(laws, rows)
+    held_out = rows._replace(mean=_held_out_means(fit)[output])
+    # A flexible fit follows a large response, which would then seem to explain its own noise.
+    seen = rows if is_parametric(fit) else held_out
+    laws = _learn_powers(fit, output, seen, bounds) if plain.dof >= LEAST_DOF else ()
+    scale = relative_levels(laws, seen)
+    own_ratio = scale / relative_levels(laws, rows)
     if laws and is_parametric(fit):
         fit = fit.reweighted(scale[None] ** -2)
     errors, forced = _corrected_residuals(fit, output) / scale, choice == "varying" and not laws
     if is_parametric(fit) and not forced and not may_vary_smoothly(rows, errors):
         return laws, unchanged
-    shift = np.minimum(1 / fit.unexplained_share[output] - 1, MAX_HELD_OUT_SHIFT)
-    smooth = fit_smooth_law(rows._replace(mean=rows.mean - fit.residuals[output] * shift), errors)
+    smooth = fit_smooth_law(held_out, errors)
     if forced or smooth.surplus > PARAMETRIC_SURPLUS * is_parametric(fit):
-        return (*laws, smooth.law), smooth.held_out_ratio
-    return laws, unchanged
+        return (*laws, smooth.law), smooth.held_out_ratio * own_ratio
+    return laws, own_ratio
 
 
-def _learn_powers(fit: MeanFit, output: int, all_rows: Rows) -> tuple[Law, ...]:
+def _learn_powers(fit: MeanFit, output: int, all_rows: Rows, bounds: Array) -> tuple[Law, ...]:
     used = spread_rows(len(all_rows.mean), POWER_ROWS)
     rows = Rows(*(part[..., used] for part in all_rows))
     fitters: list[Callable[[Rows, Residuals], Law | None]]
@@ -103,13 +126,21 @@ def _learn_powers(fit: MeanFit, output: int, all_rows: Rows) -> tuple[Law, ...]:
         fitters = [fit_power_of_sigma, partial(fit_power_of_mean, counts=counts)]
     else:
         values, design = _corrected_residuals(fit, output)[used], np.empty((len(used), 0))
-        fitters = [fit_power_of_sigma]
+        fitters = [fit_copies_or_power]
+        if np.isfinite(bounds[0]):
+            fitters.append(partial(fit_power_of_room, bounds=bounds))
     laws: tuple[Law, ...] = ()
     for fitter in fitters:
         scale = relative_levels(laws, rows)
         if law := fitter(rows, Residuals(values / scale, design / scale[:, None])):
             laws = (*laws, law)
     return laws
+
+
+def _held_out_means(fit: MeanFit) -> Array:
+    """Each row's prediction from the other rows, to first order."""
+    shift = np.minimum(1 / fit.unexplained_share - 1, MAX_HELD_OUT_SHIFT)
+    return fit.fitted_values - fit.residuals * shift
 
 
 def _corrected_residuals(fit: MeanFit, output: int) -> Array:

@@ -105,6 +105,14 @@ class Fit(MeanFit):
             return self.uncertainty.estimate(response)
         return self.uncertainty.estimate_new(response, self.noise, sigma / self.sample.sigma_unit)
 
+    def predict(self, X: Array) -> Array:
+        return self.noise.support.means(super().predict(X))
+
+    def confined(self, values: Array, estimate: Estimate) -> Array:
+        """`Support.confine`, for ``(n_outputs, n, k)`` values of the response in user units."""
+        centre = self.scaling.responses(estimate.centre.T)
+        return self.noise.support.confine(values.T, centre, estimate.predictive).T
+
     def noise_at(self, inputs: Array, mean: Array, sigma: Array | float) -> Array:
         """`Noise.deviation`, for a ``sigma`` in the user's units."""
         return self.noise.deviation(inputs, mean, sigma / self.sample.sigma_unit)

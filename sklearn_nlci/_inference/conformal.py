@@ -35,7 +35,7 @@ def conformal_limits(
     rank = int(np.ceil((1 - miss) * (sample.n_rows + 1) - 1e-9))
     limits = np.tile([-np.inf, np.inf], (len(X), sample.Y.shape[1], 1))
     if rank > sample.n_rows or sample.n_rows < 3:
-        return limits, np.zeros(0, dtype=bool)
+        return _confined(fit, X, limits), np.zeros(0, dtype=bool)
     order = np.random.default_rng(seed).permutation(sample.n_rows)
     fold_of_row = np.argsort(order) % N_FOLDS
     held_out = [fold_of_row == fold for fold in np.unique(fold_of_row)]
@@ -47,7 +47,12 @@ def conformal_limits(
                 sign * f.mean[rows, :, None] + f.scale[rows, :, None] * f.scores.T for f in folds
             ]
             limits[rows, :, side] = sign * _ranked(np.concatenate(ends, axis=2), rank)
-    return limits, np.array([not fold.converged for fold in folds])
+    return _confined(fit, X, limits), np.array([not fold.converged for fold in folds])
+
+
+def _confined(fit: Fit, X: Array, limits: Array) -> Array:
+    ends = fit.noise.support.confine(np.moveaxis(limits, -1, 0), fit.predict(X), observed=True)
+    return np.moveaxis(ends, 0, -1)
 
 
 def _ranked(values: Array, rank: int) -> Array:

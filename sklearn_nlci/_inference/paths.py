@@ -17,7 +17,7 @@ def step_from_fit(fit: Fit, rows: Array, rng: np.random.Generator) -> tuple[Arra
     inputs = fit.scaling.inputs(rows)
     mean = fit.members.mean(inputs)
     noise = fit.noise_at(inputs, mean, fit.sample.typical_sigma) * fit.noise.draw(len(rows), rng)
-    return fit.scaling.responses(mean.T), fit.scaling.responses((mean + noise).T)
+    return fit.noise.support.means(fit.scaling.responses(mean.T)), _observed(fit, mean, noise)
 
 
 def step_from_replicates(replicates: Replicates, rows: Array, rng: np.random.Generator) -> Array:
@@ -33,4 +33,9 @@ def step_from_replicates(replicates: Replicates, rows: Array, rng: np.random.Gen
     # A sample that looked quiet stands for a world in which the noise is really larger.
     ratio = np.tile(replicates.noise_ratio, len(rows) // n_resamples)
     noise /= np.sqrt(np.maximum(ratio, LEAST_VARIANCE_RATIO))
-    return fit.scaling.responses((means + noise * fit.noise.draw(len(rows), rng)).T)
+    return _observed(fit, means, noise * fit.noise.draw(len(rows), rng))
+
+
+def _observed(fit: Fit, means: Array, errors: Array) -> Array:
+    values, centre = fit.scaling.responses((means + errors).T), fit.scaling.responses(means.T)
+    return fit.noise.support.confine(values, centre, observed=True)

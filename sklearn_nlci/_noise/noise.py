@@ -7,6 +7,7 @@ import numpy as np
 from .._solver.batch import Array
 from .law import Law, Rows, relative_levels
 from .shapes import Shape
+from .support import Support
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,7 @@ class Noise:
     levels: Array  # (n_outputs,) the factor that the laws leave open
     laws: tuple[tuple[Law, ...], ...]  # each output's
     shape: Shape
+    support: Support
 
     @property
     def varies(self) -> bool:

@@ -25,6 +25,10 @@ from .law import Law, Rows
 MEAN_POWERS = np.arange(1, 17) / 10
 # The means below which the noise levels off, as shares of the greatest mean.
 FLOORS = np.array([1e-4, 0.003, 0.01, 0.03, 0.1, 0.3])
+MEAN_SLOPES = np.kron(np.eye(len(FLOORS)), MEAN_POWERS[:, None])
+# A flexible fit can stray onto a bound, so its distance from one counts as at least this share of
+# the average distance.
+LEAST_ROOM = 0.1
 # Weights that say nothing about the noise have the power 0; variances passed as sigma have 0.5,
 # and 1 / sigma passed as weights has 2.
 SIGMA_POWERS = np.arange(-5, 26) / 10
@@ -33,6 +37,8 @@ SIGMA_POWERS = np.arange(-5, 26) / 10
 MEAN_MARGIN, SIGMA_MARGIN = 2.9, 4.8
 # Whole numbers whose variance is their mean are very likely counts, so less evidence will do.
 COUNT_MARGIN = 0.3
+# Beside a bound some power is to be expected, so it need only pay Akaike's price.
+ROOM_MARGIN = 1.0
 # Nearly all data sets that reach a margin have a score statistic above this, which is cheaper.
 LEAST_SCORE = 1.0
 
@@ -79,9 +85,24 @@ class PowerOfMean(_PowerLaw):
     floors: Array
     least_mean: float  # in size, over the training rows. The noise falls no further.
 
+    def size(self, mean: Array) -> Array:
+        return np.abs(mean)
+
     def terms(self, rows: Rows) -> Array:
-        size = np.maximum(np.abs(rows.mean), self.least_mean)
+        size = np.maximum(self.size(rows.mean), self.least_mean)
         return np.log(np.hypot(size, self.floors[:, None]) / self.floors[-1])
+
+
+@dataclass(frozen=True)
+class PowerOfRoom(PowerOfMean):
+    """The mean's size is its distance from a bound, or the product of those from two."""
+
+    bounds: Array  # the lower and the upper, in the model's units
+
+    def size(self, mean: Array) -> Array:
+        low, high = self.bounds
+        mean = np.clip(mean, low, high)
+        return (mean - low) * (high - mean if np.isfinite(high) else 1)
 
 
 @dataclass(frozen=True)
@@ -97,8 +118,17 @@ def fit_power_of_mean(rows: Rows, residuals: Residuals, counts: bool) -> PowerOf
     blank = PowerOfMean(np.empty(0), np.empty(0), FLOORS * size.max(), float(size.min()))
     if not (counts or score_statistics(blank.terms(rows), residuals.values).max() > LEAST_SCORE):
         return None
-    slopes = np.kron(np.eye(len(FLOORS)), MEAN_POWERS[:, None])
-    return blank.fitted(rows, residuals, slopes, COUNT_MARGIN if counts else MEAN_MARGIN)
+    return blank.fitted(rows, residuals, MEAN_SLOPES, COUNT_MARGIN if counts else MEAN_MARGIN)
+
+
+def fit_power_of_room(rows: Rows, residuals: Residuals, bounds: Array) -> PowerOfRoom | None:
+    blank = PowerOfRoom(np.empty(0), np.empty(0), np.empty(0), 0.0, bounds)
+    size = blank.size(rows.mean)
+    if not size.any():
+        return None
+    least = float(max(size.min(), LEAST_ROOM * size.mean()))
+    blank = replace(blank, floors=FLOORS * size.max(), least_mean=least)
+    return blank.fitted(rows, residuals, MEAN_SLOPES, ROOM_MARGIN)
 
 
 def fit_power_of_sigma(rows: Rows, residuals: Residuals) -> PowerOfSigma | None:
@@ -106,6 +136,15 @@ def fit_power_of_sigma(rows: Rows, residuals: Residuals) -> PowerOfSigma | None:
     if not abs(score_statistics(blank.terms(rows), residuals.values)[0]) > LEAST_SCORE:
         return None
     return blank.fitted(rows, residuals, SIGMA_POWERS[:, None] - 1, SIGMA_MARGIN)
+
+
+def fit_copies_or_power(rows: Rows, residuals: Residuals) -> PowerOfSigma | None:
+    """Whole weights may count copies, which are no more precise than one row: the power 0."""
+    counts = (rows.sigma.max() / rows.sigma) ** 2
+    whole = np.ptp(counts.round()) > 0 and np.allclose(counts, counts.round(), rtol=1e-9)
+    blank = PowerOfSigma(np.empty(0), np.empty(0))
+    copies = blank.fitted(rows, residuals, -np.ones((1, 1)), margin=0.0) if whole else None
+    return copies or fit_power_of_sigma(rows, residuals)
 
 
 def look_like_counts(y: Array, mean: Array, dof: float) -> bool:

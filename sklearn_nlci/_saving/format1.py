@@ -49,6 +49,7 @@ def migrate(state: dict[str, Any]) -> dict[str, Any]:
                 for curve in noise["curves"]
             ],
             "tails": noise["tails"] and _fields(noise["tails"]),
+            "support": None,
         },
         "uncertainty": {
             "kind": "classical" if fit["edges"] is None else "posterior",

@@ -15,9 +15,10 @@ from .._fitting.record import Fit
 from .._models.members import Members
 from .._noise.law import Law
 from .._noise.noise import Noise
-from .._noise.powers import PowerOfMean, PowerOfSigma
+from .._noise.powers import PowerOfMean, PowerOfRoom, PowerOfSigma
 from .._noise.shapes import Tails
 from .._noise.smooth import SmoothLaw
+from .._noise.support import Support
 from .._solver.threads import numerical_work
 from .._solver.workers import SERIAL
 from .._uncertainty.base import Uncertainty
@@ -32,6 +33,7 @@ Plain = dict[str, Any]
 LAWS: dict[str, tuple[type, tuple[str, ...]]] = {
     "smooth": (SmoothLaw, ("knots", "coefficients", "offset", "bounds")),
     "power of mean": (PowerOfMean, ("coefficients", "spread", "floors", "least_mean")),
+    "power of room": (PowerOfRoom, ("coefficients", "spread", "floors", "least_mean", "bounds")),
     "power of sigma": (PowerOfSigma, ("coefficients", "spread")),
 }
 
@@ -97,14 +99,17 @@ def _save_noise(noise: Noise) -> Plain:
     shape = noise.shape
     tails = {"scores": shape.scores, "errors": shape.errors} if isinstance(shape, Tails) else None
     laws = [[_save_law(law) for law in own] for own in noise.laws]
-    return {"levels": noise.levels, "laws": laws, "tails": tails}
+    support = {name: getattr(noise.support, name) for name in ("low", "high", "binary")}
+    return {"levels": noise.levels, "laws": laws, "tails": tails, "support": support}
 
 
 def _load_noise(saved: Plain, uncertainty: Uncertainty) -> Noise:
     laws, tails = tuple(tuple(map(_load_law, own)) for own in saved["laws"]), saved["tails"]
+    support = Support(**saved["support"]) if saved["support"] else Support.unbounded(len(laws))
     if tails is None:
-        return Noise(saved["levels"], laws, textbook_shape(uncertainty))
-    return Noise(saved["levels"], laws, Tails(tails["scores"], tails["errors"], uncertainty.dof))
+        return Noise(saved["levels"], laws, textbook_shape(uncertainty), support)
+    shape = Tails(tails["scores"], tails["errors"], uncertainty.dof)
+    return Noise(saved["levels"], laws, shape, support)
 
 
 def _save_law(law: Law) -> Plain:

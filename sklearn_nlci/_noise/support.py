@@ -1,0 +1,111 @@
+"""The values that a response can take.
+
+A response that happens to be positive in one sample may well be negative in the next, so zero
+is a bound only if the data show that it stops them. The same goes for one, from above. The
+distribution of an observation is then censored: what would fall past a bound falls on it.
+
+References
+----------
+Wilson, E. B. (1927). Journal of the American Statistical Association, 22, 209-212.
+
+Wilson, E. B. and Hilferty, M. M. (1931). Proceedings of the National Academy of Sciences, 17,
+684-688.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import beta, betainc
+
+from .._solver.batch import Array
+from .powers import look_like_counts
+
+# Rounding can put a row or two exactly on a bound that is none, but hardly so many.
+ROWS_ON_A_BOUND = 3
+# The gain in log-likelihood, odds of 20 to 1, by which a bounded law must beat a normal one.
+MARGIN = 3.0
+# With this many rows their spread alone can show a bound. If it misleads, a new row is past the
+# bound with a chance of at most 1 / (e n), which is under 0.4%.
+MANY_ROWS = 100
+# Noise grows away from a bound, so a mean that came out too near it also looks too sure. As in
+# Wilson's (1927) interval its limits lean away, by up to this share of their reach.
+LEAN = 0.6
+
+
+@dataclass(frozen=True)
+class Support:
+    """In the user's units, in which the bounds are exact. Each field is ``(n_outputs,)``."""
+
+    low: Array
+    high: Array
+    binary: Array  # whether an observation is always on one bound or the other
+
+    @classmethod
+    def unbounded(cls, n_outputs: int) -> "Support":
+        far = np.full(n_outputs, np.inf)
+        return cls(-far, far, np.zeros(n_outputs, dtype=bool))
+
+    def means(self, values: Array) -> Array:
+        """The nearest possible means to ``(..., n_outputs)`` values."""
+        return np.clip(values, self.low, self.high)
+
+    def confine(self, values: Array, centre: Array, observed: bool) -> Array:
+        """Limits or draws ``(..., n_outputs)`` around a centre, for means or for observations.
+
+        A centre that is past a bound brings them back with it, so they keep their reach.
+        The map is increasing in ``values``.
+        """
+        if np.isinf(self.low).all():
+            return values
+        reach, centre = values - centre, self.means(centre)
+        if observed:
+            values = self.means(centre + reach)
+            return np.where(self.binary, np.round(values), values)
+        nearness = np.arctan2(reach, centre - self.low) - np.arctan2(reach, self.high - centre)
+        return self.means(centre + reach * (1 + LEAN * nearness / (np.pi / 2)))
+
+
+def find_support(Y: Array, held_out: Array) -> Support:
+    """From ``(n, n_outputs)`` responses, and the prediction of each from the other rows."""
+    support = Support.unbounded(Y.shape[1])
+    for output, (y, mean) in enumerate(zip(Y.T, held_out.T)):
+        if y.min() < 0 or y.min() == y.max():
+            continue
+        support.binary[output] = np.isin(y, (0, 1)).all()
+        positive, share = _gains(y, mean)
+        if support.binary[output] or _rests_on(y.max(), 1, y) or share > MARGIN:
+            support.low[output], support.high[output] = 0, 1
+        elif _rests_on(y.min(), 0, y) or look_like_counts(y, mean, len(y)) or positive > MARGIN:
+            support.low[output] = 0
+    return support
+
+
+def _rests_on(extreme: float, bound: float, y: Array) -> bool:
+    return bool(extreme == bound and np.count_nonzero(y == bound) >= ROWS_ON_A_BOUND)
+
+
+def _gains(y: Array, mean: Array) -> Array:
+    """The gain in log-likelihood from a bound at zero, and the further gain from one at one.
+
+    Gamma errors are nearly normal in cube roots, and beta errors in their two-sided form.
+    """
+    inside = (y > 0) & ((y < 1) | (y.max() > 1))
+    # A lone zero among fractions is what subtracting the least value leaves.
+    if (y.min() == 0 and (y % 1).any()) or len(np.unique(y[inside])) < 2:
+        return np.zeros(2)
+    y, gains = y[inside], []
+    values = np.array([y, np.clip(mean[inside], y.min(), y.max())])
+    # Each scale's slope has a geometric mean of one, so that their variances compare.
+    scales = [values, 3 * np.cbrt(values) * _geometric_mean(y) ** (2 / 3)]
+    if y.max() < 1:
+        shares = betainc(1 / 3, 1 / 3, values) * beta(1 / 3, 1 / 3)
+        scales.append(shares * _geometric_mean(y * (1 - y)) ** (2 / 3))
+    observed, fitted = np.swapaxes(scales, 0, 1) / y.max()
+    for errors in [observed - fitted] + [observed] * (len(y) >= MANY_ROWS):
+        likelihood = -len(y) / 2 * np.log(errors.var(axis=1) + np.finfo(float).eps ** 2)
+        gains.append([likelihood[1] - likelihood[0], likelihood[-1] - likelihood[:2].max()])
+    return np.max(gains, axis=0)
+
+
+def _geometric_mean(values: Array) -> float:
+    return float(np.exp(np.mean(np.log(values))))
