@@ -46,7 +46,7 @@ class Marginals:
         deviation = np.where(scores == 0, 0, estimate.deviation[..., None])
         values = values_at_scores(self.fit, estimate, scores, deviation)
         values = estimate.quantity.in_user_units(values + np.sign(scores) * self.fit.rounding)
-        return values
+        return self.fit.confined(values, estimate)
 
     def correlations(self) -> Array:
         """Of the cells' errors, with the cells in the order of a table of predictions."""
