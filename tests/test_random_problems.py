@@ -66,9 +66,7 @@ def test_decay_does_not_spiral_to_interpolation(name):
         assert np.median(width(limits_by(model, X[30:], "delta"))) < 10
 
 
-@pytest.mark.parametrize(
-    "n_rows", [3, pytest.param(4, marks=pytest.mark.xfail(reason="it covers 0.91"))]
-)
+@pytest.mark.parametrize("n_rows", [3, 4])
 def test_the_defaults_are_not_overconfident_on_a_handful_of_rows(n_rows):
     x, hits = np.linspace(0, 10, n_rows), []
     for rng in map(np.random.default_rng, range(200)):

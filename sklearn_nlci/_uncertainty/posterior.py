@@ -175,7 +175,9 @@ class Posterior(Uncertainty):
 
 def residual_freedom(n: float, spent: Array, flexibility: float = 1.0) -> Array:
     """What divides the sum of squares: between ``n - spent`` and cross-validation's divisor."""
-    return n * np.maximum(1 - spent / n, 1e-6) ** (1 + flexibility * UNSEEN_FREEDOM)
+    # Towards interpolation it becomes cross-validation's, the only one that does not collapse.
+    unseen = np.maximum(UNSEEN_FREEDOM, spent / n)
+    return n * np.maximum(1 - spent / n, 1e-6) ** (1 + flexibility * unseen)
 
 
 def posterior_freedom(mean: MeanFit, flexibility: float) -> tuple[float, Array]:
