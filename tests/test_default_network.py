@@ -38,6 +38,12 @@ def one_far_row(rng):
     return X, mean, noise
 
 
+def far_rows_on_both_sides(rng):
+    X, mean, noise = one_far_row(rng)
+    X[1] = -999
+    return X, mean, noise
+
+
 def many_outputs(rng):
     X = rng.normal(size=(100, 10))
     return X, X, 0.2
@@ -64,6 +70,7 @@ def assert_covers(hits):
         (doses, 10, 2.5),
         (lognormal_inputs, 6, 0.22),
         (one_far_row, 10, 0.12),
+        (far_rows_on_both_sides, 5, 0.14),
         (many_outputs, 1, 0.22),
     ],
 )
@@ -135,6 +142,12 @@ def test_structure_that_a_fixed_size_cannot_remove_is_covered_and_warned_of(meth
     assert_covers(covers(model.predict_interval(X[:30], method, **options), mean[:30]))
     # New observations vary as y does: the misfit must not count twice.
     assert width(model.predict_interval(X, kind="prediction")).mean() < 4.4 * np.sqrt(0.5 + 0.09)
+
+
+def test_waves_too_fine_for_any_retry_are_covered_and_warned_of():
+    with pytest.warns(ConvergenceWarning, match="could not follow the data"):
+        model, X, mean = fitted(cycles(40, 400), 0)
+    assert_covers(covers(model.predict_interval(X[:30]), mean[:30]))
 
 
 def test_weights_on_the_expanded_features_reproduce_predictions_and_survive_a_pickle():

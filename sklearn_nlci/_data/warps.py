@@ -28,9 +28,8 @@ BULK_LEVELS = np.linspace(0.04, 0.96, 47)
 MIN_MAGNIFICATION = 1.5
 # A few levels that are all this many standard deviations apart are told apart as they are.
 RESOLVED = 0.2
-# Logarithms are tried from origins past the last row, from this share of the distance to the
-# bulk's near end, out to the distance to its far end.
-NEAREST_ORIGIN, N_ORIGINS = 0.25, 12
+# Scales are tried from this share of the distance to the bulk's nearest value, to its farthest.
+SHORTEST_LENGTH, N_LENGTHS = 0.25, 12
 
 
 class Warp(NamedTuple):
@@ -51,28 +50,40 @@ def choose_warp(feature: int, ordered: Array) -> Warp | None:
     bulk = bulk_of(ordered)
     if bulk[0] == bulk[-1]:
         return None
-    origins, scales = _candidates(ordered, bulk)
-    warped = np.arcsinh((bulk - origins[:, None]) / scales[:, None])
-    best = np.argmax(warped @ ndtri(BULK_LEVELS) / warped.std(axis=1))
-    origin, scale = float(origins[best]), float(scales[best])
-
-    plain, places = (ordered - origin) / scale, np.unique((bulk - origin) / scale)
-    if np.diff(places).min() > RESOLVED * plain.std():
-        return None
-    slope = np.exp(np.mean(np.log(np.diff(np.arcsinh(places)) / np.diff(places))))
-    magnification = slope * plain.std() / np.arcsinh(plain).std()
-    return Warp(feature, origin, scale) if magnification > MIN_MAGNIFICATION else None
-
-
-def _candidates(ordered: Array, bulk: Array) -> tuple[Array, Array]:
-    """Origins and scales."""
     # For one long tail, logarithms of the distance from the other end.
     median = bulk[len(bulk) // 2]
     short_side = -1 if median - ordered[0] <= ordered[-1] - median else 1
     end = ordered[0] if short_side < 0 else ordered[-1]
-    distances = np.abs(bulk[bulk != end] - end)
-    nearest = NEAREST_ORIGIN * distances.min()
-    offsets = nearest * (distances.max() / nearest) ** np.linspace(0, 1, N_ORIGINS)
-    # For two long tails, a warp about the middle that leaves the bulk nearly straight.
-    origins = np.append(end + short_side * offsets, median)
-    return origins, np.append(offsets, bulk[-1] - bulk[0]) / 2
+    offsets = _lengths(bulk, end)
+    one_sided = _most_normal(bulk, end + short_side * offsets, offsets / 2)
+    # For two, a warp about the middle.
+    two_sided = _most_normal(bulk, np.full(N_LENGTHS, median), _lengths(bulk, median))
+    # That one bends the middle, so it must gain as much over the first as the first must over none.
+    best, needed = None, MIN_MAGNIFICATION
+    for origin, scale in (one_sided, two_sided):
+        if (gain := _magnification(ordered, origin, scale)) > needed:
+            best, needed = Warp(feature, origin, scale), gain * MIN_MAGNIFICATION
+    return best
+
+
+def _lengths(bulk: Array, point: float) -> Array:
+    distances = np.abs(bulk[bulk != point] - point)
+    ends = np.log([SHORTEST_LENGTH * distances.min(), distances.max()])
+    return np.exp(ends[0] + (ends[1] - ends[0]) * np.arange(N_LENGTHS) / (N_LENGTHS - 1))
+
+
+def _most_normal(bulk: Array, origins: Array, scales: Array) -> tuple[float, float]:
+    warped = np.arcsinh((bulk - origins[:, None]) / scales[:, None])
+    best = np.argmax(warped @ ndtri(BULK_LEVELS) / warped.std(axis=1))
+    return float(origins[best]), float(scales[best])
+
+
+def _magnification(ordered: Array, origin: float, scale: float) -> float:
+    """The geometric mean of the bulk's gaps, over the deviation: after the warp, over before."""
+    plain = (ordered - origin) / scale
+    places, size = np.unique(bulk_of(plain)), np.abs(plain).max()
+    gaps, deviation = np.diff(places), size * np.std(plain / size)
+    if not len(gaps) or gaps.min() > RESOLVED * deviation:
+        return 0.0
+    slope = np.exp(np.mean(np.log(np.diff(np.arcsinh(places)) / gaps)))
+    return float(slope * deviation / np.arcsinh(plain).std())

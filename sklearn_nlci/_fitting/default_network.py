@@ -33,14 +33,16 @@ STRETCH_PER_UNIT = 0.5
 ROWS_PER_UNIT = 3
 # The structure, as a normal score, that prompts a retry; and another after one has lost.
 SUSPECT, CLEAR = 2.0, 3.5
+# Exact data always leave structure. Below this share of the response's variance it can stay.
+NEGLIGIBLE = 1e-4
 # A retry with up to this many weights is quick. One as large as the last is worth its time if
 # the misfit is this share of the residuals' variance, and a larger one in proportion.
 FEW_WEIGHTS, WORTHWHILE_SHARE = 130, 0.15
 # What a retry must gain in the log-likelihood of left-out rows, for having been picked.
 WINNING_MARGIN = 2.0
-# Real tables and exact data always leave some structure. It is gross if it is this share of
+# Real tables nearly always leave some structure. It is gross if it is this share of
 # the residuals' variance, and also this share of the response's.
-GROSS_OF_RESIDUALS, GROSS_OF_RESPONSE = 0.3, 0.01
+GROSS_OF_RESIDUALS, GROSS_OF_RESPONSE = 0.4, 0.01
 # Who fixes the size, as a grid search does, expects some misfit: then it takes this share.
 GROSS_AT_A_FIXED_SIZE = 0.25
 
@@ -61,7 +63,7 @@ def fit_with_retries(
     misfit, threshold = find_misfit(best), SUSPECT
     stakes = misfit.shares.max() / WORTHWHILE_SHARE
     for detail in RETRY_UNITS:
-        if misfit.score < threshold:
+        if misfit.score < threshold or _unexplained(best).max() < NEGLIGIBLE:
             break
         affordable = max(FEW_WEIGHTS, stakes * network.n_params)
         if may_grow:
@@ -83,10 +85,16 @@ def gross_misfit(fit: Fit, may_grow: bool) -> float:
     """The share of the residuals' variance that is misfit, or zero unless it is gross."""
     if not isinstance(fit.uncertainty, Posterior):
         return 0.0
-    shares, targets = fit.uncertainty.misfit, fit.scaling.targets(fit.sample.Y)[0]
+    shares = fit.uncertainty.misfit
     least = GROSS_OF_RESPONSE if may_grow else GROSS_AT_A_FIXED_SIZE
-    visible = shares * np.sum(fit.residuals**2, axis=1) > least * np.sum(targets**2, axis=1)
+    visible = shares * _unexplained(fit) > least
     return float(np.max(shares, where=visible & (shares > GROSS_OF_RESIDUALS), initial=0))
+
+
+def _unexplained(fit: Fit) -> Array:
+    """One less R^2, for each output. Without an intercept that is about zero, as usual."""
+    squares = np.sum(fit.scaling.targets(fit.sample.Y)[0] ** 2, axis=1)
+    return np.sum(fit.residuals**2, axis=1) / np.where(squares > 0, squares, np.inf)
 
 
 def _within_budget(n_units: float, scaling: Scaling) -> int:

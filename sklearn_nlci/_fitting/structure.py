@@ -32,13 +32,16 @@ N_NEIGHBOURS = 3
 MAX_ROWS = 2000
 # A share of misfit is sure as far as it exceeds this many standard errors.
 SURE = 2.0
+# Neighbours see only a part of fine structure, and much structure that outlasts steep units is
+# fine. So a sure share is raised by this multiple of its square.
+UNSEEN_DETAIL = 3.0
 
 
 class Misfit(NamedTuple):
     score: float  # at or below a standard normal one, under a good fit
     by_feature: Array  # (n_features,) scores of the structure along each
     shares: Array  # (n_outputs,) of the residuals' variance
-    sure_shares: Array  # the part of those that chance would seldom give
+    sure_shares: Array  # the same, without what chance could give
 
 
 def leftover_structure(inputs: Array, residuals: Array) -> float:
@@ -62,11 +65,12 @@ def find_misfit(fit: MeanFit) -> Misfit:
     by_feature = -ndtri(np.clip(chances, np.finfo(float).tiny, 0.5))
     excess = np.max(energies - sizes, axis=(1, 2)) / len(places)
     sure_excess = np.max(energies - sizes - SURE * np.sqrt(2 * sizes), axis=(1, 2)) / len(places)
+    sure = np.maximum(correlations - SURE * error, sure_excess).clip(0) * _normal_share(residuals)
     return Misfit(
         max(correlations.max() / error, by_feature.max()),
         by_feature,
         np.maximum(correlations, excess),
-        np.maximum(correlations - SURE * error, sure_excess).clip(0) * _normal_share(residuals),
+        np.minimum(sure + UNSEEN_DETAIL * sure**2, 1),
     )
 
 
