@@ -133,7 +133,8 @@ class LogisticSumRegressor(_BaseNetwork):
     ----------
     coefs_, intercepts_ : list of ndarray
         Weights and biases by layer, as in `~sklearn.neural_network.MLPRegressor`, in
-        the units of X and y. Applied to `expand_features`, they reproduce `predict`.
+        the units of X and y. Applied to `expand_features`, they reproduce `predict`, before
+        it is clipped to any bounds that y was found to have.
     warps_ : list of (feature, origin, scale)
         The features that got a compressed copy. Unless some are skewed, it is empty.
     params_ : ndarray of shape (n_params,)
