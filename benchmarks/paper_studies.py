@@ -51,6 +51,12 @@ def symmetry(network, args):
     zeros = network.fit(X, y).bootstrap(args.resamples, strata=y).predictions(X) < 0.5
     yield "refits that answer 0 for code 20", "0.94", zeros[:, 19].mean()
     yield "answers of 0 for asymmetric codes", "0.9268", zeros[:, y == 0].mean()
+    shares = zeros[:, y == 0].mean(axis=0)
+    yield "their standard deviation over the codes", "0.00325", shares.std(ddof=1)
+    # The printed interval is the binomial one for 240 codes, and ignores the printed deviation.
+    reach = 1.96 * np.sqrt(shares.mean() * (1 - shares.mean()) / len(shares))
+    binomial = np.clip(shares.mean() + np.array([-reach, reach]), 0, 1)
+    yield "their 95% binomial interval", "0.8938 to 0.9598", "{:.4f} to {:.4f}".format(*binomial)
     yield "answers of 1 for symmetric codes", "", 1 - zeros[:, y == 1].mean()
     error = bootstrap_error(
         network,
