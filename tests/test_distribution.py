@@ -159,3 +159,11 @@ def test_the_crps_scorer_prefers_the_right_model_and_refuses_a_level():
     assert wrong < right < 0
     with pytest.raises(ValueError, match="confidence_level does not apply"):
         make_interval_scorer("crps", confidence_level=0.9)
+
+
+def test_what_a_square_root_puts_below_zero_falls_on_zero(straight):
+    X, y = s_curve(12)
+    model = transformed(straight[0], func=np.sqrt, inverse_func=np.square).fit(X, (y + 1.3) ** 2)
+    below = model.regressor_.predict_distribution(QUERY).cdf(0)
+    assert below[0] > 0.01
+    assert_allclose(predict_distribution(model, QUERY).cdf(0), below, atol=1e-12)

@@ -165,6 +165,7 @@ def test_bad_functions_get_errors_that_name_them(curve, network):
         (lambda: curve.function_interval(QUERY), "func must be a function"),
         (lambda: curve.function_interval(lambda a: a, method="conformal"), "method must be"),
         (lambda: curve.function_interval(lambda a: a, n_resamples=99), "does not apply"),
+        (lambda: slope_interval(curve, QUERY, kind="prediction"), "option must be one of"),
         (lambda: network.function_interval(lambda a: a), "Without X"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -261,3 +262,27 @@ def test_the_default_networks_average_effects_cover_for_strong_weak_and_idle_inp
         truth = [np.sin(2.25) - np.sin(0.75), 0.1, 0]
         hits.append((lower <= truth) & (truth <= upper))
     assert_rate(np.mean(hits, axis=0), 0.95, n_trials)
+
+
+def test_functions_of_a_bounded_response_start_from_its_predictions():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-3, 3, (150, 1))
+    model = ESTIMATORS["default"]().fit(X, np.maximum(rng.normal(2 * X[:, 0]), 0))
+    rows = np.linspace(-4, 3, 30)[:, None]
+    assert (model.predict(rows) == 0).any()
+    result = model.function_interval(lambda m: m, rows)
+    assert_allclose(result.estimate, model.predict(rows), atol=1e-12)
+    assert (result.upper > result.lower + 0.01).all()
+    average = partial_dependence_interval(model, X, 0, grid=rows[:, 0])
+    assert_allclose(limits_of(average), model.predict_interval(rows), atol=1e-9)
+    assert model.bootstrap(20).predictions(rows).min() == 0
+
+
+def test_derivatives_are_accurate_for_a_parameter_far_from_zero():
+    def shifted(x, middle, scale):
+        return np.tanh((x - middle) / scale)
+
+    X, y = s_curve()
+    model = CurveRegressor(shifted, [1.7e9, 1], noise="constant").fit(X + 1.7e9, y)
+    result = model.function_interval(lambda **given: shifted(1.7e9 + 0.5, **given))
+    assert_allclose(result[1:], model.predict_interval([[1.7e9 + 0.5]])[0], rtol=1e-4)

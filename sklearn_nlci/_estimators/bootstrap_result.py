@@ -133,15 +133,17 @@ class BootstrapResult:
     @numerical_work()
     def _values(self, rows: Array) -> Array:
         """Shape ``(n_rows, n_outputs, n_resamples)``, in the user's units."""
-        response = self._replicates.fit.response(rows)
-        return response.in_user_units(self._replicates.values(response)).swapaxes(0, 1)
+        fit = self._replicates.fit
+        values = fit.scaling.responses(self._replicates.values(fit.response(rows)).T)
+        return np.moveaxis(fit.noise.support.means(values), 0, -1)
 
     @numerical_work()
     def _draws(self, rows: Array) -> Array:
         """`_values`, with all the doubt that the intervals count."""
-        estimate = self._replicates.fit.estimate_response(rows)
+        fit = self._replicates.fit
+        estimate = fit.estimate_response(rows)
         draws = estimate.centre[..., None] + self._replicates.errors(estimate)
-        return estimate.quantity.in_user_units(draws).swapaxes(0, 1)
+        return fit.confined(estimate.quantity.in_user_units(draws), estimate).swapaxes(0, 1)
 
     def _by_blocks(self, X: ArrayLike, statistic: Callable[[Array], Array]) -> Array:
         rows = self._analysis.rows(X)

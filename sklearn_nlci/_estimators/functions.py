@@ -1,6 +1,6 @@
 """Turn a user's function, or sums over rows, into a quantity, and find its limits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from .._inference.intervals import interval_limits
 from .._inference.replicates import Replicates
 from .._inference.ridges import varies_along_a_ridge
 from .._models.calls import Function
-from .._models.derived import FunctionValues, Link, WeightedSums
+from .._models.derived import Bounds, FunctionValues, Link, WeightedSums
 from .._models.quantity import Quantity
 from .._models.user_function import Arguments, AsTable, ByName, UserFunction, describe
 from .._solver.batch import Array
@@ -48,6 +48,12 @@ class Options:
     n_resamples: int | None = None
     random_state: RandomState = None
 
+    @classmethod
+    def of(cls, method: str, given: dict[str, Any]) -> "Options":
+        for name in given:
+            check.check_choice("Each option", name, [field.name for field in fields(cls)])
+        return cls(method, **given)
+
 
 @numerical_work()
 def function_limits(
@@ -66,12 +72,14 @@ def function_limits(
         raise ValueError(f"func must be a function; got {func!r}.")
     fit = analysis.fit_with_noise()
     inner, arguments = _parameters(analysis, func) if rows is None else _response(analysis, rows)
-    centre, errors, nearby = _surroundings(fit, inner)
+    bounds = (-np.inf, np.inf) if rows is None else _bounds(fit)
+    centre, errors, nearby = _surroundings(fit, inner, bounds)
     linked = _Linked(None if rows is None else link, fit.model.n_outputs)
     user = UserFunction.checked(func, arguments, linked(centre[None])[0], linked(nearby))
     quantity = FunctionValues(
         inner,
         fit.members.theta,
+        bounds,
         _Composed(user, linked),
         errors,
         np.arange(len(user.size))[None],
@@ -89,8 +97,13 @@ def sum_limits(
     """For ``m`` sums of the mean response, over ``(m, r, n_features)`` rows."""
     fit = analysis.fit_with_noise()
     response = fit.response(rows.reshape(-1, rows.shape[2]))
-    quantity = WeightedSums(response, fit.members.theta, weights[None], link, fit.typical_noise())
-    return FunctionResult(*(analysis.shaped(a.T) for a in _limits(analysis, quantity, options)))
+    quantity = WeightedSums(
+        response, fit.members.theta, _bounds(fit), weights[None], link, fit.typical_noise()
+    )
+    estimate, *limits = (part.T for part in _limits(analysis, quantity, options))
+    if link is None and np.all(weights >= 0):  # an average stays within the response's bounds
+        limits = [fit.noise.support.confine(end, estimate, observed=False) for end in limits]
+    return FunctionResult(*map(analysis.shaped, (estimate, *limits)))
 
 
 def identified_fit(analysis: Analysis, purpose: str) -> Fit:
@@ -124,6 +137,13 @@ def _limits(
     return estimate.centre, limits[..., 0], limits[..., 1]
 
 
+def _bounds(fit: Fit) -> Bounds:
+    """Those that ``predict`` keeps to, in the model's units. Rounding cannot cross them."""
+    support = fit.noise.support
+    low, high = fit.scaling.targets(np.array([support.low, support.high]))[0].T
+    return low[:, None] + fit.rounding, high[:, None] - fit.rounding
+
+
 def _parameters(analysis: Analysis, func: Function) -> tuple[Quantity, Arguments]:
     fit = identified_fit(analysis, "Without X, function_interval")
     arguments = ByName.of(func, fit.parameters.names)
@@ -136,10 +156,11 @@ def _response(analysis: Analysis, rows: Array) -> tuple[Quantity, Arguments]:
     return analysis.fit.response(rows), AsTable(table.shape)
 
 
-def _surroundings(fit: Fit, inner: Quantity) -> tuple[Array, Array, Array]:
+def _surroundings(fit: Fit, inner: Quantity, bounds: Bounds) -> tuple[Array, Array, Array]:
     """The flattened values that a function is given, their errors, and some points nearby."""
     estimate = fit.uncertainty.estimate(inner)
-    ends = np.stack([estimate.centre, estimate.centre + estimate.deviation], axis=-1)
+    inside = np.clip(estimate.centre, *bounds)
+    ends = np.stack([inside, inside + estimate.deviation], axis=-1)
     centre, one_error_out = inner.in_user_units(ends).T.reshape(2, -1)
     errors = one_error_out - centre
     reach = NEARBY * np.where(np.isfinite(errors), errors, np.abs(centre) / 10)

@@ -21,9 +21,12 @@ from .user_function import derivatives
 
 #: A map of ``(n, n_outputs)`` responses, row by row: the inverse of a target transform.
 Link = Callable[[Array], Array]
+Bounds = tuple[Array | float, Array | float]
 
 # Patterns of signs by which a function's gain is measured. They find a contrast's but for 2^-15.
 N_SIGN_PATTERNS = 16
+# The largest gradient that is kept for reuse: 32 MB.
+MOST_KEPT = 8 * BLOCK
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Derived(Quantity):
 
     inner: Quantity
     members: Array  # (members, p)
+    bounds: Bounds  # on the inner estimate, for each of its rows
 
     @abstractmethod
     def apply(self, values: Array) -> Array:
@@ -48,7 +52,7 @@ class Derived(Quantity):
     @cached_property
     def average(self) -> Array:
         """The inner quantity's estimate, as a batch of one."""
-        return self.inner.values(self.members).mean(axis=0, keepdims=True)
+        return np.clip(self.inner.values(self.members).mean(axis=0, keepdims=True), *self.bounds)
 
     def evaluate(self, theta: Array) -> Evaluation:
         return _ChainedEvaluation(self, theta)
@@ -72,6 +76,8 @@ class Derived(Quantity):
         if not isinstance(self.inner, MeanResponse):
             return np.zeros(self.shape)
         deviation = np.sqrt(of_response(self.inner.inputs))
+        if not deviation.any():
+            return np.zeros(self.shape)
         changes, doubted = np.zeros((N_WAVES, *self.inner.shape)), deviation.any(axis=0)
         field = unit_field(self.inner.inputs[0][:, doubted], len(deviation))
         changes[..., doubted] = field * deviation[:, doubted]
@@ -85,6 +91,7 @@ class FunctionValues(Derived):
     func: Callable[[Array], Array]  # from (batch, n) cells, column by column, to (batch, k)
     errors: Array  # (n,) the cells' standard errors, in the user's units
     chosen: Array  # (batch or 1, m) which results
+    whole: "FunctionValues | None" = None  # of which this is a selection
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -101,21 +108,45 @@ class FunctionValues(Derived):
         return self._chosen_of(self.func(self._points(values))[:, None])
 
     def carry(self, values: Array, changes: Array) -> Array:
-        directions = _by_column(changes * _unit_of(self.inner))
-        slopes = derivatives(self.func, self._points(values), directions, self.errors)
-        return self._chosen_of(slopes)[:, :, None]
+        points, unit = self._points(values), _unit_of(self.inner)
+        carried = np.empty((len(changes), changes.shape[1], *self.shape))
+        # Many directions share one pass over a few cells. Otherwise blocks suit the cache.
+        size = (
+            changes.shape[1] if points.shape[1] <= changes.shape[1] else BLOCK // (8 * points.size)
+        )
+        for part in blocks(changes.shape[1], size):
+            slopes = derivatives(
+                self.func, points, _by_column(changes[:, part] * unit), self.errors
+            )
+            carried[:, part, 0] = self._chosen_of(slopes)
+        return carried
+
+    def gradient(self, theta: Array) -> Array:
+        # A few results cost as much as all of them, and methods ask for many selections.
+        if self.whole is not None:
+            return self.whole.gradient(theta)[:, self.chosen[0]]
+        if (key := theta.tobytes()) in self._gradients:
+            return self._gradients[key]
+        gradient = super().gradient(theta)
+        if gradient.size <= MOST_KEPT:
+            self._gradients[key] = gradient
+        return gradient
 
     def gradients(self, theta: Array) -> Iterator[tuple[slice, Array]]:
         yield slice(0, self.shape[1]), self.gradient(theta)  # a part costs as much as the whole
 
     def select(self, columns: Array | slice) -> Self:
-        return replace(self, chosen=self.chosen[:, columns])
+        return replace(self, chosen=self.chosen[:, columns], whole=self.whole or self)
 
     def one_per_problem(self, columns: Array) -> Self:
-        return replace(self, chosen=self.chosen.T[columns])
+        return replace(self, chosen=self.chosen.T[columns], whole=self.whole or self)
 
     def of_problems(self, index: Array | slice, order: Order = "C") -> Self:
-        return replace(self, chosen=take(self.chosen, index))
+        return self if len(self.chosen) == 1 else replace(self, chosen=take(self.chosen, index))
+
+    @cached_property
+    def _gradients(self) -> dict[bytes, Array]:
+        return {}
 
     def _points(self, values: Array) -> Array:
         return _by_column(_in_user_units(self.inner, values))

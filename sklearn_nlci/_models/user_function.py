@@ -20,10 +20,12 @@ import numpy as np
 from .._solver.batch import Array
 from .calls import Function, trials
 
-# A step as a share of the value, near the cube root of the rounding error, and at the least.
-RELATIVE_STEP, LEAST_RELATIVE_STEP = 1e-5, 1e-9
+# A step as a share of the value, near the cube root of the rounding error.
+RELATIVE_STEP = 1e-5
 # Its bounds, in standard errors.
 SHORTEST_STEP, LONGEST_STEP = 1e-7, 1e-3
+# A value that is nearly exact still steps by this share of itself, which leaves four digits.
+LEAST_RELATIVE_STEP = 1e-12
 # A batch of up to this many points is not worth checking, and is called point by point.
 FEW_POINTS = 6
 # A batch may differ from separate calls by this share of the function's size: sums reorder.

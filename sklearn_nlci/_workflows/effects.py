@@ -56,7 +56,7 @@ def function_interval(
     """
     fitted = unwrap(estimator)
     rows = None if X is None else fitted.checked_rows(X)
-    return function_limits(fitted.analysis, func, rows, fitted.link, Options(method, **options))
+    return function_limits(fitted.analysis, func, rows, fitted.link, Options.of(method, options))
 
 
 def slope_interval(
@@ -83,7 +83,7 @@ def slope_interval(
         ``estimate``, ``lower`` and ``upper``, each of the shape of ``predict(X)``, in units of y
         for each unit of the feature.
     """
-    fitted, request = unwrap(estimator), Options(method, **options)
+    fitted, request = unwrap(estimator), Options.of(method, options)
     fitted.checked_rows(X)
     rows, weights = slope_stencil(fitted, Feature(X, feature))
     return sum_limits(fitted.analysis, rows, weights, fitted.link, request)
@@ -128,7 +128,7 @@ def partial_dependence_interval(
         ``grid``, and at each of its points ``estimate``, ``lower`` and ``upper``. With several
         outputs those three have a column for each.
     """
-    fitted, along, request = unwrap(estimator), Feature(X, feature), Options(method, **options)
+    fitted, along, request = unwrap(estimator), Feature(X, feature), Options.of(method, options)
     n_rows = len(fitted.checked_rows(X))
     if grid is None:
         n_points = 30 if grid_resolution is None else grid_resolution

@@ -105,6 +105,7 @@ class MonotoneInverse:
         ladder = np.sinh(np.linspace(0, np.arcsinh(FAR), N_RUNGS))[:, None] * span
         found = [_end_of_rise(inverse, centre + side * ladder, side * signs) for side in (-1, 1)]
         ends, undefined = (np.array(part) for part in zip(*found))
+        ends[np.abs(ends) < 1e-12 * span] = 0  # the usual end, at which an atom must be exact
         return cls(inverse, ends, undefined, signs)
 
     def __call__(self, values: Array, open_ends: bool = False) -> Array:
