@@ -1,117 +1,143 @@
 """Forecast coverage and scores, and the stability test's size and power."""
 
+import json
+
 import numpy as np
-from harness import arguments, covered, interval_score, read_csv, report
+from harness import arguments, covered, geometric_mean, interval_score, report
 from joblib import Parallel, delayed
-from statsmodels.tsa.ar_model import AutoReg
+from scipy.signal import lfilter
 
 from sklearn_nlci import LogisticSumRegressor
 from sklearn_nlci.timeseries import Forecaster, make_windows, stability_test
 
-HORIZON = 10
-# Lags, and the mean of the next value given the last two.
+STEPS, WARM_UP, N_FUTURES = (1, 10, 20), 48, 400
+
+
+def recursion(mean):
+    """A process from the mean of the next value given the last two."""
+
+    def simulate(shocks):
+        values = np.zeros((len(shocks) + 2, *shocks.shape[1:]))
+        for time, shock in enumerate(shocks):
+            values[time + 2] = mean(values[time + 1], values[time]) + shock
+        return values[2:]
+
+    return simulate
+
+
+def autoregression(coefficient, slope=0.0, season=0.0, lag=1):
+    """With a trend, and a fixed season of 12 steps."""
+
+    def simulate(shocks):
+        time = np.arange(len(shocks))[:, None]
+        pattern = 3 * np.sin(np.pi * time / 6) + np.cos(np.pi * time / 3)
+        noise = lfilter([1], [1, *[0] * (lag - 1), -coefficient], shocks, axis=0)
+        return slope * time + season * pattern + noise
+
+    return simulate
+
+
+# The lags, the season, and the series from its ``(n, k)`` shocks.
 PROCESSES = {
-    "AR(1), 0.5": (1, lambda last, before: 0.5 * last),
-    "AR(1), 0.8": (1, lambda last, before: 0.8 * last),
-    "AR(2)": (2, lambda last, before: 0.9 * last - 0.4 * before),
-    "smooth switch": (1, lambda last, before: 2 * np.tanh(last) - 0.4 * last),
-    "exponential AR": (1, lambda last, before: (0.4 - 1.8 * np.exp(-0.5 * last**2)) * last),
+    "AR(1), 0.5": (1, "auto", autoregression(0.5)),
+    "AR(1), 0.8": (1, "auto", autoregression(0.8)),
+    "AR(1), 0.9": (1, "auto", autoregression(0.9)),
+    "AR(1), 0.95": (1, "auto", autoregression(0.95)),
+    "AR(2)": (2, "auto", recursion(lambda last, before: 0.9 * last - 0.4 * before)),
+    "smooth switch": (1, "auto", recursion(lambda last, _: 2 * np.tanh(last) - 0.4 * last)),
+    "exponential AR": (1, "auto", recursion(lambda y, _: (0.4 - 1.8 * np.exp(-0.5 * y**2)) * y)),
+    "random walk": (1, "auto", autoregression(1)),
+    "random walk, drift 0.1": (1, "auto", autoregression(1, slope=0.1)),
+    "random walk, drift 0.5": (3, "auto", autoregression(1, slope=0.5)),
+    "geometric random walk": (2, "auto", lambda e: np.exp(0.05 * autoregression(1, 0.2)(e))),
+    "trend": (3, "auto", autoregression(0, slope=0.2)),
+    "trend and AR(1), 0.6": (2, "auto", autoregression(0.6, slope=0.1)),
+    "season and AR(1), 0.3": (2, "auto", autoregression(0.3, season=1)),
+    "season and trend": (12, 12, autoregression(0.3, slope=0.1, season=1)),
+    "season and random walk": (2, 12, autoregression(1, season=1)),
+    "seasonal random walk": ([1, 12], 12, autoregression(1, lag=12)),
 }
-
-
-def simulate(process, shocks, start=(0.0, 0.0)):
-    values = [np.full(shocks.shape[1:], value) for value in start]
-    for shock in shocks:
-        values.append(PROCESSES[process][1](values[-1], values[-2]) + shock)
-    return np.array(values[2:])
+TESTED = [name for name in PROCESSES if name.startswith(("AR", "smooth"))]
+CHANGES = {"stable": (1, 0), "noise doubles": (2, 0), "intercept shifts 1.5 SD": (1, 1.5)}
 
 
 def forecast_run(process, n, seed):
-    rng = np.random.default_rng([seed, n])
-    series = simulate(process, rng.normal(size=n + 50))[50:]
-    futures = simulate(process, rng.normal(size=(HORIZON, 500)), series[-2:]).T
-    model = Forecaster(LogisticSumRegressor(random_state=seed), PROCESSES[process][0]).fit(series)
-    return [
-        covered(
-            model.predict_interval(HORIZON, confidence_level=level, n_resamples=99), futures
-        ).mean(axis=0)
-        for level in (0.9, 0.95)
-    ]
+    n_lags, season, simulate = PROCESSES[process]
+    shocks = np.random.default_rng([seed, n, 1]).normal(size=(WARM_UP + n + STEPS[-1], N_FUTURES))
+    shocks[: WARM_UP + n] = shocks[: WARM_UP + n, :1]
+    values = simulate(shocks)[WARM_UP:]
+    model = Forecaster(LogisticSumRegressor(random_state=seed), n_lags, season=season)
+    limits = model.fit(values[:n, 0]).predict_interval(STEPS[-1])
+    return covered(limits, values[n:].T).mean(axis=0)[np.array(STEPS) - 1]
 
 
-def rolling_origin(series, n_lags, origin):
-    past, future = series[:origin], series[origin : origin + HORIZON]
-    ours = (
-        Forecaster(LogisticSumRegressor(random_state=0), n_lags).fit(past).predict_interval(HORIZON)
-    )
-    theirs = AutoReg(past, n_lags).fit().get_prediction(origin, origin + HORIZON - 1).conf_int()
-    return [
-        [interval_score(limits, future), covered(limits, future).mean()]
-        for limits in (ours, theirs)
-    ]
+def forecasts(parallel, seeds):
+    for process in PROCESSES:
+        row = {"process": process}
+        for n, some in ((100, seeds), (300, seeds[::2])):
+            rates = np.mean(parallel(delayed(forecast_run)(process, n, k) for k in some), axis=0)
+            row |= {f"{n} values, step {step}": rate for step, rate in zip(STEPS, rates)}
+        yield row
+
+
+def real_run(series, rivals):
+    pasts, futures = zip(*series.splits())
+    model = Forecaster(LogisticSumRegressor(random_state=0), series.n_lags)
+    ours = [model.fit(past).predict_interval(series.horizon).to_numpy() for past in pasts]
+    row = {"series": series.name}
+    for prefix, limits in {"": ours, "ETS ": rivals["ETS"], "ARIMA ": rivals["ARIMA"]}.items():
+        row[f"{prefix}score"] = float(interval_score(np.array(limits), np.array(futures)))
+        row[f"{prefix}coverage"] = float(covered(np.array(limits), np.array(futures)).mean())
+    return row | {"score over the better": row["score"] / min(row["ETS score"], row["ARIMA score"])}
+
+
+def real(parallel, rivals):
+    from real_series import DEVELOPMENT, HELD_OUT, load
+
+    for label, entries in (("all of the above", DEVELOPMENT), ("all held out", HELD_OUT)):
+        loaded = [load(*entry) for entry in entries]
+        rows = parallel(delayed(real_run)(series, rivals[series.name]) for series in loaded)
+        yield from rows
+        yield {"series": f"**{label}**"} | {
+            heading: (geometric_mean if "score" in heading else np.mean)([r[heading] for r in rows])
+            for heading in list(rows[0])[1:]
+        }
 
 
 def stability_run(process, scale, shift, seed):
-    rng = np.random.default_rng([seed, 1])
-    late = np.arange(150) >= 100
-    series = simulate(process, rng.normal(size=150) * np.where(late, scale, 1) + shift * late)[50:]
-    X, y = make_windows(series, PROCESSES[process][0])
-    return stability_test(LogisticSumRegressor(), X, y, random_state=seed).pvalue <= 0.05
+    n_lags, _, simulate = PROCESSES[process]
+    late = np.arange(WARM_UP + 100) >= WARM_UP + 50
+    shocks = np.random.default_rng([seed, 1]).normal(shift * late, np.where(late, scale, 1))
+    X, y = make_windows(simulate(shocks[:, None])[WARM_UP:], n_lags)
+    result = stability_test(LogisticSumRegressor(), X, y, n_resamples=199, random_state=seed)
+    return result.pvalue <= 0.05
+
+
+def stability(parallel, seeds):
+    for process in TESTED:
+        row = {"process": process}
+        for label, change in CHANGES.items():
+            some = seeds if label == "stable" else seeds[::2]
+            row[label] = np.mean(
+                parallel(delayed(stability_run)(process, *change, k) for k in some)
+            )
+        yield row
 
 
 def main():
     parts = ("forecasts", "real", "stability")
-    args = arguments(__doc__, parts, data=None, simulations=200, seed=0, jobs=-1)
-    parallel, seeds = Parallel(args.jobs), args.seed + np.arange(args.simulations)
+    args = arguments(__doc__, parts, rivals=None, simulations=200, seed=0, jobs=-1)
+    parallel, seeds = Parallel(args.jobs), args.seed + np.arange(5 * args.simulations)
     if "forecasts" in args.only:
-        rows = []
-        for process in PROCESSES:
-            for n in (100, 300):
-                rates = np.mean(
-                    parallel(
-                        delayed(forecast_run)(process, n, k) for k in seeds[: len(seeds) * 60 // n]
-                    ),
-                    axis=0,
-                )
-                ranges = [f"{rate.min():.3f} to {rate.max():.3f}" for rate in rates]
-                rows.append(
-                    {
-                        "process": process,
-                        "length": n,
-                        "90% intervals": ranges[0],
-                        "95% intervals": ranges[1],
-                    }
-                )
-        report("forecast_coverage", rows, args.save)
-    if "real" in args.only and args.data:
-        rows = []
-        for name, n_lags, transform in (("sunspot_year", 9, np.asarray), ("lynx", 2, np.log10)):
-            series = transform(read_csv(args.data / f"{name}.csv")[1])
-            origins = np.linspace(0.6 * len(series), len(series) - HORIZON, 30).astype(int)
-            runs = np.mean(
-                parallel(delayed(rolling_origin)(series, n_lags, k) for k in origins), axis=0
-            )
-            rows.append(
-                {
-                    "series": name,
-                    "lags": n_lags,
-                    "score": runs[0, 0],
-                    "AutoReg score": runs[1, 0],
-                    "coverage": runs[0, 1],
-                    "AutoReg coverage": runs[1, 1],
-                }
-            )
-        report("forecast_real", rows, args.save)
+        report("forecast_coverage", list(forecasts(parallel, seeds[: args.simulations])), args.save)
+    if "real" in args.only and args.rivals:
+        report(
+            "forecast_real", list(real(parallel, json.loads(args.rivals.read_text()))), args.save
+        )
+    elif "real" in args.only:
+        print("Skipping the real series: give --rivals the file that real_series.py writes.\n")
     if "stability" in args.only:
-        changes = {"stable": (1, 0), "noise doubles": (2, 0), "intercept shifts 1.5 SD": (1, 1.5)}
-        seeds, rows = args.seed + np.arange(5 * args.simulations), []
-        for process in ("AR(1), 0.5", "AR(2)", "smooth switch"):
-            rates = {
-                label: np.mean(parallel(delayed(stability_run)(process, *change, k) for k in seeds))
-                for label, change in changes.items()
-            }
-            rows.append({"process": process, **rates})
-        report("stability", rows, args.save)
+        report("stability", list(stability(parallel, seeds)), args.save)
 
 
 if __name__ == "__main__":

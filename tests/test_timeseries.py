@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from statsmodels.datasets import nile
 
 from sklearn_nlci import CurveRegressor, LogisticSumRegressor
+from sklearn_nlci._inference.feedback import find_lags
 from sklearn_nlci.timeseries import Forecaster, make_windows, stability_test
 
 LINE = CurveRegressor(line, [0, 0], random_state=0)
@@ -30,8 +31,8 @@ INDEXES = {
 }
 
 
-def autoregression(n, seed=0, shocks=1.0, shift=0.0):
-    return lfilter([1], [1, -0.6], np.random.default_rng(seed).normal(shift, shocks, n))
+def autoregression(n, seed=0, shocks=1.0, shift=0.0, coefficient=0.6):
+    return lfilter([1], [1, -coefficient], np.random.default_rng(seed).normal(shift, shocks, n))
 
 
 def test_windows_are_exact_and_never_see_the_future():
@@ -162,17 +163,79 @@ def test_forecasts_go_through_wrappers():
     ).all()
 
 
-@pytest.mark.parametrize(("shocks", "shift", "rate"), [(1, 0, 0.05), (2, 0, 0.05), (1, 1.5, 0.8)])
-def test_size_and_power_of_the_stability_test(shocks, shift, rate):
-    late = np.arange(100) >= 50
-    series = (
-        autoregression(100, seed, np.where(late, shocks, 1), shift * late) for seed in range(120)
+def rejection_rate(n_series, coefficient, shocks=1.0, shift=0.0):
+    late, pvalues = np.arange(100) >= 50, []
+    for seed in range(n_series):
+        series = autoregression(100, seed, np.where(late, shocks, 1), shift * late, coefficient)
+        result = stability_test(
+            DEFAULT, *make_windows(series, 1), n_resamples=99, random_state=seed
+        )
+        pvalues.append(result.pvalue)
+    return np.mean(np.less_equal(pvalues, 0.05))
+
+
+@pytest.mark.parametrize(("coefficient", "shocks"), [(0.95, 1), (0.6, 2)])
+def test_size_of_the_stability_test(coefficient, shocks):
+    assert_rate(rejection_rate(120, coefficient, shocks), 0.05, 120)
+
+
+@pytest.mark.parametrize("shift", [1.5, 3])
+def test_power_holds_even_for_a_shift_that_a_network_can_follow(shift):
+    assert rejection_rate(25, 0.6, shift=shift) >= 0.8
+
+
+def test_lags_are_found_in_any_units_and_past_a_missing_row():
+    X, y = make_windows(autoregression(60), 3)
+    table = np.c_[5 - 2 * X[:, 0], np.arange(57), X[:, 2], X[:, 1] + autoregression(57, 1) / 100]
+    kept = np.arange(57) != 20
+    assert find_lags(table[kept], y[kept, None]) == [(0, 0, 3), (2, 0, 1)]
+
+
+def test_a_persistent_series_needs_a_larger_statistic_through_any_wrapper():
+    logs = TransformedTargetRegressor(DEFAULT, func=np.log, inverse_func=np.exp)
+    scaled, found = make_pipeline(StandardScaler(), DEFAULT), []
+    for seed in range(4):
+        X, y = make_windows(np.exp(autoregression(100, seed, coefficient=1) / 20), 1)
+        # With a little noise added, the inputs are no longer lags.
+        blurred = X * (1 + 1e-3 * autoregression(99, 9)[:, None])
+        cases = ((DEFAULT, blurred), (DEFAULT, X), (scaled, X), (logs, X))
+        found.append([stability_test(*case, y, random_state=0).critical_value for case in cases])
+    fixed, *lagged = np.mean(found, axis=0)
+    assert min(lagged) > 1.05 * fixed
+
+
+def test_a_change_in_any_of_several_outputs_is_found():
+    stable, changed = (
+        autoregression(120, 1, shift=shift * (np.arange(120) >= 70)) for shift in (0, 2)
     )
+    for second, found in ((stable, False), (changed, True)):
+        table = np.c_[autoregression(120), second]
+        result = stability_test(DEFAULT, table[:-1], table[1:], n_resamples=99, random_state=0)
+        assert (result.pvalue <= 0.05) == found
+    assert abs(result.location + 1 - 70) <= 3
+
+
+def test_outputs_that_are_steps_ahead_overlap_without_false_alarms():
     pvalues = [
-        stability_test(DEFAULT, *make_windows(s, 1), n_resamples=199, random_state=0).pvalue
-        for s in series
+        stability_test(
+            DEFAULT, *make_windows(autoregression(80, seed), 1, 4), n_resamples=59, random_state=0
+        ).pvalue
+        for seed in range(30)
     ]
-    assert_rate(np.mean(np.less_equal(pvalues, 0.05)), rate, 120)
+    assert_rate(np.mean(np.less_equal(pvalues, 0.05)), 0.05, 30)
+
+
+@pytest.mark.parametrize("horizon", [1, 3])
+def test_rolling_fits_see_no_later_value(horizon):
+    series, model = autoregression(32), make_pipeline(StandardScaler(), DEFAULT)
+    forecasts = []
+    for values in (series, series + 9 * (np.arange(32) >= 26)):
+        X, y = make_windows(values, 1, horizon)
+        result = stability_test(model, X, y, window=20, n_resamples=39, random_state=0)
+        forecasts.append(y[19 + horizon :] - result.rolling_errors)
+    known = 26 - (19 + horizon)  # the forecasts made before time 26
+    assert_allclose(forecasts[0][:known], forecasts[1][:known], atol=1e-12)
+    assert not np.allclose(forecasts[0][known], forecasts[1][known])
 
 
 def test_the_niles_change_is_found():

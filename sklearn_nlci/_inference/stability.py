@@ -1,88 +1,180 @@
 """Look for a change over time in a fit whose rows came in order.
 
 The statistic is the largest standardised sum of scores ``z_t e_t``, over stretches of
-time and a few directions ``z``. Each sum is divided by its deviation *after* the fit,
+time, outputs, and a few directions ``z``. Each sum is divided by its deviation *after* the fit,
 ``|(I - H) z|``, which restores the part of a break that a flexible model absorbs. The null
 distribution comes from ``(I - H)(r * v)`` with random signs ``v``, so it survives a
-change in the noise.
+change in the noise. Where inputs are earlier responses, each draw's errors also make its
+inputs, and so its ``z`` and ``H``.
+
+A network can follow a large shift in a series entirely, as two states of one stable process. So
+its bends count only if they are still needed once the likeliest shift is allowed for.
+
+References
+----------
+Diebold, F. X. and Chen, C. (1996). Testing structural stability with endogenous breakpoint.
+Journal of Econometrics, 70, 221-241.
+
+Goncalves, S. and Kilian, L. (2004). Bootstrapping autoregressions with conditional
+heteroskedasticity of unknown form. Journal of Econometrics, 123, 89-120.
 """
 
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
 import numpy as np
-from scipy.linalg import orth
 
 from .._fitting.record import Fit
-from .._models.quantity import MeanResponse
 from .._solver.batch import BLOCK, Array, blocks
+from .feedback import Feedback, Lag, has_rows_for_lines
 
 # Splits this near either end are left out: a few rows would decide them.
 TRIM = 0.15
 # A change of level is the usual kind. The inputs' directions must be this much stronger.
 INPUT_HANDICAP = 1.15
+# A direction counts as fitted if weight decay lets the fit follow this share of it.
+FOLLOWED_SHARE = 0.3
+# What a bend must gain in twice the log-likelihood: more than Akaike's 2, as the fit chose it.
+PRICE_OF_A_BEND = 3.0
 
 
 def score_test(
-    fit: Fit, window: int | None, n_resamples: int, rng: np.random.Generator
+    fit: Fit,
+    outputs: list[int],
+    lags: list[Lag],
+    window: int | None,
+    n_resamples: int,
+    rng: np.random.Generator,
 ) -> tuple[Array, Array, Array]:
     """Row positions, the statistic's path over them, and null draws of its maximum."""
     rows = fit.sample.source_row
-    response, weights = fit.response(fit.sample.X[rows]), np.sqrt(fit.precision[0, rows])
-    inputs = response.inputs
-    varying = inputs[0, np.ptp(inputs[0], axis=1) > 0]
-    directions = (
-        np.vstack([np.ones(len(rows)), varying - varying.mean(axis=1, keepdims=True)]) * weights
-    )
-    basis = _fitted_space(fit, response, weights, directions)
+    X, weights, n_rows = fit.sample.X[rows], np.sqrt(fit.precision[:, rows]), len(rows)
     if window is None:
-        margin = max(int(TRIM * len(rows)), 2)
-        positions = stops = np.arange(margin, len(rows) - margin + 1)
+        margin = max(int(TRIM * n_rows), 2)
+        positions = stops = np.arange(margin, n_rows - margin + 1)
         starts = np.zeros_like(stops)
     else:
-        positions = starts = np.arange(len(rows) - window + 1)
+        positions = starts = np.arange(n_rows - window + 1)
         stops = starts + window
-
-    def sums(terms: Array) -> Array:
-        totals = np.cumsum(np.insert(terms, 0, 0, axis=-1), axis=-1)
-        return totals[..., stops] - totals[..., starts]
-
-    scales, dof = [], max(len(rows) - len(basis), 1)
-    for k, z in enumerate(directions):
-        absorbed = np.sum(sums(z * basis) ** 2, axis=0)
-        variance = np.maximum(sums(z * z) - absorbed, 1e-6 * np.sum(z * z))
-        scales.append(np.sqrt(variance) * (INPUT_HANDICAP if k else 1))
-
-    def path(errors: Array) -> Array:
-        errors = errors - (errors @ basis.T) @ basis
-        size = np.sqrt(np.sum(errors**2, axis=1, keepdims=True) / dof) + fit.rounding
-        largest = np.zeros((len(errors), len(positions)))
-        for z, scale in zip(directions, scales):
-            largest = np.maximum(largest, np.abs(sums(z * errors)) / scale)
-        return largest / size
-
-    pool = fit.standardised_residuals[0, rows]
-    null = [
-        path(pool * rng.choice([-1.0, 1.0], (part.stop - part.start, len(rows)))).max(axis=1)
-        for part in blocks(n_resamples, BLOCK // len(rows))
-    ]
-    # Lagged inputs bias a fit by a share of order k / n, and random signs cannot show it.
-    observed = path((weights * fit.residuals[0, rows])[None])[0] * np.sqrt(dof / len(rows))
+    scores = _Scores(fit, weights, _fitted_moves(fit, X, weights, outputs), starts, stops)
+    targets, bends = weights * fit.residuals[:, rows], True
+    if fit.recipe.flexibility(fit) == 1 and has_rows_for_lines(X):
+        straight = replace(scores, moves=dict.fromkeys(outputs))
+        responses = weights * fit.scaling.targets(fit.sample.Y[rows])[0]
+        if not _needs_bends(scores, straight, X, responses):
+            scores, targets, bends = straight, responses, False
+    pool = fit.standardised_residuals[:, rows]
+    errors = (pool / weights).T * fit.scaling.y_scale
+    feedback = Feedback.of(fit, bends, lags, errors, rng) if lags else None
+    null = []
+    for part in blocks(n_resamples, 16 * BLOCK // (X.size + pool.size)):
+        signs = rng.choice([-1.0, 1.0], (part.stop - part.start, n_rows, 1))
+        draws = signs.swapaxes(1, 2) * pool
+        if feedback is None:
+            null.append(scores.paths(X[None], draws).max(axis=1))
+            continue
+        inputs = _in_units_of(X, feedback.inputs(signs * errors))
+        for own in blocks(len(signs), 4 * BLOCK // (pool.size * fit.model.n_params)):
+            null.append(scores.paths(inputs[own], draws[own]).max(axis=1))
+    observed = scores.paths(X[None], targets[None])[0]
     return positions, observed, np.concatenate(null)
 
 
-def _fitted_space(fit: Fit, response: MeanResponse, weights: Array, linear: Array) -> Array:
-    """Orthonormal rows that span what the fit could follow.
+@dataclass(frozen=True)
+class _Scores:
+    fit: Fit
+    weights: Array  # (n_outputs, n)
+    moves: dict[int, Array | None]  # for each output that is tested: `_fitted_moves`, or none
+    starts: Array
+    stops: Array
 
-    Residuals are projected off all of it. What weight decay leaves behind would look like
-    autocorrelation, and so like a break.
-    """
-    factor = np.vstack(
-        [
-            root.T @ (response.gradient(theta) * weights)
-            for theta, root in zip(fit.members.theta, fit.covariance.root)
-        ]
-    )
-    _, singular, basis = np.linalg.svd(factor, full_matrices=False)
-    basis = basis[singular**2 > 0.3 * len(fit.members.theta)]
-    if not fit.members.penalty.any():
-        return basis
-    linear = linear[: 1 if 4 * len(linear) > len(weights) else None]
-    return orth(np.vstack([linear, basis[: len(weights) // 2]]).T).T
+    def paths(self, X: Array, errors: Array) -> Array:
+        """``(B, n_stretches)``, for ``(B or 1, n, d)`` inputs and ``(B, n_outputs, n)`` errors."""
+        spaces = self.spaces(X)
+        return np.max([self._path(basis, z, errors[:, k]) for k, basis, z in spaces], axis=0)
+
+    def spaces(self, X: Array) -> Iterator[tuple[int, Array, Array]]:
+        """Each output, orthonormal rows that span what its fit could follow, and the ``z``."""
+        fit, (n_series, n_rows, _) = self.fit, X.shape
+        response = fit.response(X.reshape(n_series * n_rows, -1))
+        inputs = response.inputs[0].reshape(-1, n_series, n_rows).swapaxes(0, 1)
+        varying = inputs[:, np.ptp(inputs[0], axis=1) > 0]
+        linear = np.insert(varying - varying.mean(axis=2, keepdims=True), 0, 1, axis=1)
+        gradient = None
+        for output, moves in self.moves.items():
+            space, weights = linear, self.weights[output]
+            if moves is not None:
+                if gradient is None:
+                    # A simulated input may have left a curve's domain.
+                    gradient = np.nan_to_num(
+                        response.gradient(fit.members.theta[0]), posinf=0, neginf=0
+                    )
+                space = moves.T @ gradient.reshape(len(moves), len(self.weights), -1)[:, output]
+                space = space.reshape(-1, n_series, n_rows).swapaxes(0, 1)
+                if fit.members.penalty.any():
+                    # What decay leaves behind would look like autocorrelation, and so a break.
+                    lines = linear if has_rows_for_lines(X[0]) else linear[:, :1]
+                    space = np.hstack([lines, space[:, : n_rows // 2]])
+            yield output, _orthonormal(space * weights), linear * weights
+
+    def _path(self, basis: Array, directions: Array, errors: Array) -> Array:
+        errors = errors - ((basis @ errors[..., None]).swapaxes(1, 2) @ basis)[:, 0]
+        dof = np.maximum(errors.shape[1] - np.sum(basis**2, axis=(1, 2)), 1)
+        size = np.sqrt(np.sum(errors**2, axis=1) / dof) + self.fit.rounding
+        largest = np.zeros((len(errors), len(self.starts)))
+        for k, z in enumerate(directions.swapaxes(0, 1)):
+            absorbed = np.sum(self._sums(z[:, None] * basis) ** 2, axis=1)
+            floor = 1e-6 * np.sum(z * z, axis=1, keepdims=True) + np.finfo(float).tiny
+            scale = np.sqrt(np.maximum(self._sums(z * z) - absorbed, floor))
+            ratio = np.abs(self._sums(z * errors)) / scale
+            largest = np.maximum(largest, ratio / (INPUT_HANDICAP if k else 1))
+        return largest / size[:, None]
+
+    def _sums(self, terms: Array) -> Array:
+        totals = np.cumsum(np.insert(terms, 0, 0, axis=-1), axis=-1)
+        return totals[..., self.stops] - totals[..., self.starts]
+
+
+def _needs_bends(bent: _Scores, straight: _Scores, X: Array, responses: Array) -> bool:
+    """For any output, when both models have a shift where lines need it."""
+    peak, times = straight.paths(X[None], responses[None])[0].argmax(), np.arange(len(X))
+    shift = (straight.starts[peak] <= times) & (times < straight.stops[peak])
+
+    def criteria(scores: _Scores) -> Iterator[float]:
+        for output, basis, _ in scores.spaces(X[None]):
+            basis = _orthonormal(np.insert(basis, 0, shift * scores.weights[output], axis=1))[0]
+            errors = responses[output] - (basis @ responses[output]) @ basis
+            squares = np.mean(errors**2) + scores.fit.rounding**2
+            yield len(X) * np.log(squares) + PRICE_OF_A_BEND * np.sum(basis**2)
+
+    return any(own < other - 1e-6 for own, other in zip(criteria(bent), criteria(straight)))
+
+
+def _fitted_moves(
+    fit: Fit, X: Array, weights: Array, outputs: list[int]
+) -> dict[int, Array | None]:
+    """For each output, ``(p, k)`` changes of the parameters that span what the fit could follow."""
+    root = fit.covariance.root[0]
+    gradient = fit.response(X).gradient(fit.members.theta[0]).reshape(-1, *weights.shape)
+    moves: dict[int, Array | None] = {}
+    for output in outputs:
+        factor = root.T @ (gradient[:, output] * weights[output])
+        axes, singular, _ = np.linalg.svd(factor, full_matrices=False)
+        moves[output] = root @ axes[:, singular**2 > FOLLOWED_SHARE]
+    return moves
+
+
+def _orthonormal(rows: Array) -> Array:
+    """For each of a batch, rows that span the same space, and zeros beyond its rank."""
+    rows = rows / (np.linalg.norm(rows, axis=2, keepdims=True) + np.finfo(float).tiny)
+    values, vectors = np.linalg.eigh(rows @ rows.swapaxes(1, 2))
+    sizes = np.sqrt(np.where(values > 1e-10, values, np.inf))
+    return vectors.swapaxes(1, 2) @ rows / sizes[..., None]
+
+
+def _in_units_of(X: Array, inputs: Array) -> Array:
+    """Simulated inputs with the real ones' means and spreads, as a refit would follow theirs."""
+    moved = np.ptp(inputs - X, axis=1, keepdims=True) > 0
+    centred = inputs - inputs.mean(axis=1, keepdims=True)
+    spreads = np.where(moved, centred.std(axis=1, keepdims=True), 1)
+    return np.where(moved, X.mean(axis=0) + centred * X.std(axis=0) / spreads, X)

@@ -10,12 +10,15 @@ import numpy as np
 
 from .._models.signature import parameter_names
 from .._solver.batch import Array
+from .series import migrate_forecaster
 
 # Weights that would add more rows than this were never repeats, and stay weights.
 MAX_REPEATS = 10**7
 
 
 def migrate(state: dict[str, Any]) -> dict[str, Any]:
+    if "last_window_" in state:
+        return migrate_forecaster(state)
     if "_fit" not in state:
         return state
     state = dict(state)

@@ -4,7 +4,7 @@ from inspect import Parameter, signature
 from typing import Any, Self
 
 from ..saving import blank
-from . import format1, schema
+from . import format1, schema, series
 
 FORMAT = 2
 # Each takes a state to the next format.
@@ -35,6 +35,8 @@ class Saved(PubliclyNamed):
         state = {**vars(self), "_format": FORMAT}
         if "_fit" in state:
             state["_fit"] = schema.save_fit(state["_fit"])
+        if "_series" in state:
+            state["_series"] = series.save_series(state["_series"])
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -52,6 +54,8 @@ class Saved(PubliclyNamed):
         vars(self).update(
             {a.name: a.default for a in arguments if a.default is not Parameter.empty}
         )
+        if "_series" in state:
+            state["_series"] = series.load_series(state["_series"])
         saved_fit = state.pop("_fit", None)
         vars(self).update(state)
         if saved_fit is not None:

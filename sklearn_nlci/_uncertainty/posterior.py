@@ -112,13 +112,16 @@ class Posterior(Uncertainty):
         # Reflecting them about the fit undoes the first shrinkage instead.
         values = 2 * members.mean(response.inputs) - values
         moves, drifts = self._unseen_by_refits(n_resamples, seed)
-        # Drift feeds on itself along a path, so each step's is held to the noise.
-        values += np.minimum(np.sqrt(self._drift_variance(response.inputs)), noise) * drifts[owner]
+        values += self.path_drift(response.inputs, noise) * drifts[owner]
         for k, theta in enumerate(members.theta):
             own = owner % len(members.theta) == k
             effects = np.sum(response.select(own).gradient(theta) * moves[:, owner[own]], axis=0)
             values[:, own] += np.sqrt(self.variance) * effects
         return values
+
+    def path_drift(self, inputs: Array, noise: Array) -> Array:
+        """The drift's deviation in one step. It feeds on itself, so it is held to the noise."""
+        return np.minimum(np.sqrt(self._drift_variance(inputs)), noise)
 
     def conformal_scale(self, estimate: Estimate) -> Array:
         return estimate.deviation

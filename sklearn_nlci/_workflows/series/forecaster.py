@@ -1,6 +1,6 @@
 """Forecasts several steps ahead, by simulating paths."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -11,41 +11,76 @@ from sklearn.utils.validation import check_is_fitted
 from ..._estimators import validation as check
 from ..._estimators.reporting import reported
 from ..._estimators.validation import RandomState
-from ..._inference.paths import step_from_fit, step_from_replicates
-from ..._inference.replicates import Stream
+from ..._inference.differencing import Differences
+from ..._inference.linear_paths import N_PICKS, linear_paths, pick_models
+from ..._inference.paths import Step, step_from_fit, steps_from_draws, steps_from_replicates
+from ..._inference.persistence import weigh
+from ..._inference.replicates import Replicates, Stream
+from ..._inference.resampling import SCHEMES
+from ..._inference.series import SeriesModel
+from ..._noise.support import find_support
 from ..._saving.saved import Saved
 from ..._solver.batch import Array
+from ..._solver.threads import numerical_work
+from ..._uncertainty.posterior import Posterior
 from ..wrappers import Unwrapped, unwrap
+from . import contest
+from .exog import check_exog, check_future_exog, column_names
+from .seasons import FEWEST_CYCLES, find_season
 from .times import index_step
-from .windows import check_values, make_windows
+from .windows import check_lags, check_values
 
 N_PATHS = 4000
+# Extreme limits get more paths, so that this many lie beyond each.
+PATHS_IN_A_TAIL, MAX_PATHS = 20, 1_000_000
+N_REFITS = 499
+# The estimator needs so many rows, beyond those that the lags and the differences use up.
+FEWEST_ROWS = 3
 
 
 class Forecaster(Saved, MetaEstimatorMixin, BaseEstimator):
-    """Forecast a series from its own last values, with intervals.
+    """Forecast a series that may trend, wander and have seasons, with intervals.
+
+    The forecasts summarise simulated paths. Some follow the estimator. The others follow linear
+    autoregressions, under the logarithms and differences that the series leaves in doubt. Each
+    model leads as many paths as the evidence for it warrants.
 
     Parameters
     ----------
     estimator : estimator
         One of this package's estimators, bare or wrapped. A clone is fitted to predict
         one step ahead. Its ``random_state``, ``n_jobs`` and ``verbose`` apply here too.
-    n_lags : int
-        How many past values it sees, oldest first.
+    n_lags : int or sequence of int
+        How many past values it sees, or which: ``[1, 2, 12]``. They come oldest first.
+    season : "auto", int or None, default="auto"
+        How many steps a season has, or None for no season. ``"auto"`` reads it from an index of
+        dates, and otherwise looks for 4, 7, 12 or 24 in the values.
+    difference : "auto", 0, 1 or 2, default="auto"
+        ``"auto"`` weighs logarithms, differences and seasonal differences. With a number, the
+        estimator alone forecasts, from exactly that many differences, and from a seasonal one if
+        ``season`` is a number too.
 
     Attributes
     ----------
     estimator_ : estimator
-        The fitted clone.
-    last_window_ : ndarray of shape (n_lags,)
-        The values from which forecasts start.
+        The fitted clone. With ``difference="auto"``, a network may have been fitted to logarithms
+        or differences; a curve, or an estimator with transforms of its own, never is.
+    transforms_ : tuple of str
+        What was done to the series for it: ``"log"``, and which of its ``"level"``, ``"slope"``
+        and ``"season"`` were taken out.
+    estimator_share_ : float
+        The share of the paths that follow it.
+    season_ : int or None
+        The season that was allowed for.
+    last_window_ : ndarray of shape (longest lag,)
+        The series' last values.
 
     Examples
     --------
     >>> import numpy as np
     >>> from sklearn_nlci import LogisticSumRegressor
     >>> from sklearn_nlci.timeseries import Forecaster
-    >>> series = np.sin(np.arange(100)) + np.random.default_rng(0).normal(0, 0.1, 100)
+    >>> series = np.random.default_rng(0).normal(0.5, 1, 100).cumsum()
     >>> forecaster = Forecaster(LogisticSumRegressor(random_state=0), n_lags=3).fit(series)
     >>> forecaster.predict_interval(5, confidence_level=0.9).shape
     (5, 2)
@@ -53,43 +88,73 @@ class Forecaster(Saved, MetaEstimatorMixin, BaseEstimator):
 
     _public_module = "sklearn_nlci.timeseries"
 
-    def __init__(self, estimator: Any, n_lags: int) -> None:
+    def __init__(
+        self,
+        estimator: Any,
+        n_lags: int | Sequence[int],
+        *,
+        season: int | str | None = "auto",
+        difference: int | str = "auto",
+    ) -> None:
         self.estimator = estimator
         self.n_lags = n_lags
+        self.season = season
+        self.difference = difference
 
-    def fit(self, series: ArrayLike, y: None = None) -> Self:
-        """Fit the estimator to the series' windows.
+    def fit(self, series: ArrayLike, exog: ArrayLike | None = None) -> Self:
+        """Fit the estimator to the series' past, and weigh it against the linear models.
 
         Parameters
         ----------
         series : array-like of shape (n_times,)
             Evenly spaced values, oldest first. A pandas index is checked for gaps, and
             continued in the forecasts.
-        y : None
-            Not used.
+        exog : array-like of shape (n_times,) or (n_times, n_regressors), default=None
+            Outside regressors. Each row acts on the value at its own time, and follows the lags
+            in the estimator's X. A pandas index must be that of the series.
 
         Returns
         -------
         self : object
             The fitted forecaster.
         """
-        check.check_unused("to a forecaster, which takes its targets from the series", y=y)
-        X, targets = make_windows(series, self.n_lags)
-        if len(X) < 3:
+        values, clock, lags = (
+            check_values(series).copy(),
+            index_step(series),
+            check_lags(self.n_lags),
+        )
+        index = series.index if hasattr(series, "iloc") else None  # type: ignore[union-attr]
+        table = check_exog(exog, len(values), "value of the series", index)
+        season, differences = self._stated_season(), self._stated_differences()
+        needed = lags[-1] + FEWEST_ROWS + (differences.order if differences else 0)
+        if len(values) < (needed := max(needed, FEWEST_CYCLES * season)):
             raise ValueError(
-                f"The series is too short: n_lags={self.n_lags} needs at least "
-                f"{self.n_lags + 3} values."
+                f"The series is too short: it has {len(values)} values, and n_lags={self.n_lags}, "
+                f"season={self.season!r} and difference={self.difference!r} need at least {needed}."
             )
-        fitted = clone(self.estimator).fit(X, targets)
-        unwrap(fitted)  # refuses an estimator that has no intervals
-        self.estimator_ = fitted
-        self.last_window_ = check_values(series)[-self.n_lags :].copy()
-        clock = index_step(series)
+        if differences is None:
+            if self.season == "auto":
+                season = find_season(values, clock and clock[0])
+            fitted, model = self._fit_with_rivals(values, table, lags, season)
+        else:
+            fitted = self._fit_clone(*contest.training_rows(differences, values, table, lags))
+            model = SeriesModel(values, table, lags, differences)
+        self.estimator_, self._series = fitted, model
+        self.season_ = season if season > 1 else None
+        self.last_window_ = values[-lags[-1] :].copy()
         self._clock = None if clock is None else (clock[0][-1:], clock[1])
-        self._name = getattr(series, "name", None)
+        self._name, self._exog_names = getattr(series, "name", None), column_names(exog)
         return self
 
-    def predict(self, steps: int) -> Any:
+    @property
+    def transforms_(self) -> tuple[str, ...]:
+        return self._series.differences.names
+
+    @property
+    def estimator_share_(self) -> float:
+        return self._series.share
+
+    def predict(self, steps: int, exog: ArrayLike | None = None) -> Any:
         """Forecast the mean of each of the next values.
 
         It is the mean over simulated paths, since iterating a nonlinear prediction is
@@ -99,47 +164,98 @@ class Forecaster(Saved, MetaEstimatorMixin, BaseEstimator):
         ----------
         steps : int
             How far ahead.
+        exog : array-like of shape (steps,) or (steps, n_regressors), default=None
+            The regressors at each step, if `fit` had any.
 
         Returns
         -------
         forecast : ndarray or Series of shape (steps,)
             A Series if the forecaster was fitted to one with an index of times.
         """
-        fitted = self._unwrapped(steps)
-        fit = fitted.analysis.fit_with_noise()
-        rng, means = np.random.default_rng(fit.recipe.seed), []
+        table = self._whole_exog(steps, exog)
+        if self._series.rivals is None:
+            means = self._estimator_means(table)
+        else:
+            paths, replicates = self._paths(table, N_PATHS)
+            means = reported(paths.mean(axis=1), replicates)
+        if self._clock is None:
+            return means
+        import pandas as pd
 
-        def advance(rows: Array) -> Array:
-            mean, observed = step_from_fit(fit, rows, rng)
-            # The mean given the past is less noisy, but a transform does not preserve it.
-            means.append(
-                fitted.outer_values(observed if fitted.target_transformers else mean).mean()
-            )
-            return observed
-
-        for _ in self._paths(fitted, advance, N_PATHS, steps):
-            pass
-        return self._labelled(np.array(means))
+        return pd.Series(means, index=self._future_index(steps), name=self._name)
 
     def predict_interval(
         self,
         steps: int,
+        exog: ArrayLike | None = None,
         *,
         confidence_level: float = 0.95,
-        n_resamples: int = 499,
+        n_resamples: int | None = None,
         resampling: str | None = None,
         random_state: RandomState = None,
     ) -> Any:
-        """Give limits for each of the next values, for both noise and uncertain weights.
+        """Give limits for each of the next values: the quantiles of `sample_paths`.
 
         Parameters
         ----------
         steps : int
             How far ahead.
+        exog : array-like of shape (steps,) or (steps, n_regressors), default=None
+            The regressors at each step, if `fit` had any. They are taken as certain.
         confidence_level : float, default=0.95
             The coverage wanted at each step.
-        n_resamples : int, default=499
-            How many bootstrap refits share the simulated paths.
+        n_resamples, resampling, random_state
+            As in `sample_paths`.
+
+        Returns
+        -------
+        limits : ndarray or DataFrame of shape (steps, 2)
+            Lower and upper limits. A DataFrame if `predict` gives a Series.
+        """
+        table, tail = self._whole_exog(steps, exog), (1 - check.check_level(confidence_level)) / 2
+        if n_resamples is not None:
+            check.check_resamples(n_resamples, tail)
+        if (n_paths := max(N_PATHS, round(PATHS_IN_A_TAIL / tail))) > MAX_PATHS:
+            raise ValueError(
+                f"confidence_level={confidence_level} would need {n_paths:,} paths, and the limit "
+                f"is {MAX_PATHS:,}. Use a lower level."
+            )
+        paths, replicates = self._paths(table, n_paths, n_resamples, resampling, random_state)
+        limits = np.quantile(paths, [tail, 1 - tail], axis=1, method="weibull").T
+        if replicates is not None and replicates.spoiled(tail / self._series.share):
+            limits[...] = np.nan
+        limits = reported(limits, replicates)
+        if self._clock is None:
+            return limits
+        import pandas as pd
+
+        return pd.DataFrame(limits, index=self._future_index(steps), columns=["lower", "upper"])
+
+    def sample_paths(
+        self,
+        steps: int,
+        exog: ArrayLike | None = None,
+        *,
+        n_paths: int = N_PATHS,
+        n_resamples: int | None = None,
+        resampling: str | None = None,
+        random_state: RandomState = None,
+    ) -> Any:
+        """Simulate whole futures, for questions about totals, peaks or first crossings.
+
+        Each path has its own model, its own parameters and its own noise.
+
+        Parameters
+        ----------
+        steps : int
+            How far ahead. The first steps of the paths do not depend on it.
+        exog : array-like of shape (steps,) or (steps, n_regressors), default=None
+            The regressors at each step, if `fit` had any.
+        n_paths : int, default=4000
+            How many paths.
+        n_resamples : int, default=None
+            How many bootstrap refits share the estimator's paths; by default 499. A network under
+            weight decay draws from its posterior instead, unless this or ``resampling`` is given.
         resampling : {"residuals", "pairs", "wild", "blocks"}, default=None
             As in `~sklearn_nlci.LogisticSumRegressor.predict_interval`.
         random_state : int, RandomState or Generator, default=None
@@ -147,52 +263,160 @@ class Forecaster(Saved, MetaEstimatorMixin, BaseEstimator):
 
         Returns
         -------
-        limits : ndarray or DataFrame of shape (steps, 2)
-            Lower and upper limits. A DataFrame if `predict` gives a Series.
+        paths : ndarray or DataFrame of shape (n_paths, steps)
+            In random order. A DataFrame, with a column for each time, if `predict` gives a Series.
         """
-        fitted = self._unwrapped(steps)
-        tail = (1 - check.check_level(confidence_level)) / 2
-        n_resamples = check.check_resamples(n_resamples, tail)
-        replicates = fitted.analysis.resample(n_resamples, resampling, random_state)
-        rng = replicates.rng(Stream.PATHS)
-        paths = self._paths(
-            fitted,
-            lambda rows: step_from_replicates(replicates, rows, rng),
-            n_resamples * -(-N_PATHS // n_resamples),
-            steps,
-        )
-        limits = np.array([np.quantile(step, [tail, 1 - tail], method="weibull") for step in paths])
-        if replicates.spoiled(tail):
-            limits[...] = np.nan
-        return self._labelled(reported(limits, replicates))
-
-    def _unwrapped(self, steps: int) -> Unwrapped:
-        check_is_fitted(self)
-        check.check_count("steps", steps)
-        return unwrap(self.estimator_)
-
-    def _paths(
-        self, fitted: Unwrapped, advance: Callable[[Array], Array], n_paths: int, steps: int
-    ) -> Iterator[Array]:
-        """Each step's values along all paths. Every path starts from the real last lags."""
-        windows = np.tile(self.last_window_, (n_paths, 1))
-        for step in range(steps):
-            values = fitted.outer_values(advance(fitted.checked_rows(windows)))
-            if not np.isfinite(values).all():
-                raise ValueError(
-                    f"Some simulated paths blow up, or leave the model's domain, at step "
-                    f"{step + 1}. Forecast fewer steps, or use a bounded model such as a network."
-                )
-            windows = np.hstack([windows[:, 1:], values])
-            yield values[:, 0]
-
-    def _labelled(self, values: Array) -> Any:
+        table, n_paths = self._whole_exog(steps, exog), check.check_count("n_paths", n_paths)
+        if n_resamples is not None:
+            check.check_count("n_resamples", n_resamples, 2)
+        # A handful of paths must still be a fair sample of the models and of the noise.
+        count = max(n_paths, N_PATHS)
+        paths, replicates = self._paths(table, count, n_resamples, resampling, random_state)
+        paths = reported(paths.T[:n_paths], replicates)
         if self._clock is None:
-            return values
+            return paths
         import pandas as pd
 
-        last, step = self._clock
-        index = pd.Index([last[0] + step * k for k in range(1, len(values) + 1)], name=last.name)
-        if values.ndim == 1:
-            return pd.Series(values, index=index, name=self._name)
-        return pd.DataFrame(values, index=index, columns=["lower", "upper"])
+        return pd.DataFrame(paths, columns=self._future_index(steps))
+
+    def _stated_season(self) -> int:
+        if self.season is None or (isinstance(self.season, str) and self.season == "auto"):
+            return 1
+        return check.check_count("season", self.season, alternative="'auto', None or ")
+
+    def _stated_differences(self) -> Differences | None:
+        if isinstance(self.difference, str) and self.difference == "auto":
+            return None
+        season = self._stated_season()
+        if self.difference not in (0, 1, 2)[: 3 - (season > 1)]:
+            raise ValueError(
+                f"difference must be 'auto', 0, 1 or, without a season, 2; got {self.difference!r}."
+            )
+        return Differences.plain(int(self.difference), season)
+
+    def _fit_clone(self, X: Array, y: Array) -> Any:
+        fitted = clone(self.estimator).fit(X.copy(), y.copy())
+        unwrap(fitted)  # refuses an estimator that has no intervals
+        return fitted
+
+    def _fit_with_rivals(
+        self, values: Array, exog: Array, lags: Array, season: int
+    ) -> tuple[Any, SeriesModel]:
+        if contest.is_unit_free(self.estimator):
+            with numerical_work():
+                evidence = weigh(values, exog, lags, season, may_log=True)
+                differences = contest.choose_differences(evidence, values, exog, lags)
+            X, y = contest.training_rows(differences, values, exog, lags)
+            fitted, inner, odds = self._fit_clone(X, y), values, contest.ODDS
+        else:
+            differences, odds = Differences(), contest.ODDS_IF_WRITTEN_FOR_THE_SERIES
+            X, y = contest.training_rows(differences, values, exog, lags)
+            fitted = self._fit_clone(X, y)
+            # The rivals keep to the user's scale for the target, and so to its bounds.
+            parts = unwrap(fitted)
+            inner = check_values(parts.inner_values(values[:, None]))
+            with numerical_work():
+                evidence = weigh(inner, exog, lags, season, may_log=not parts.target_transformers)
+        with numerical_work():
+            X, y = contest.training_rows(differences, inner, exog, lags)
+            analysis, share = unwrap(fitted).analysis, 0.0
+            if analysis.fit.sample.n_rows > 1:  # an exact series leaves it only copies of one row
+                fit = analysis.fit_with_noise()
+                share = contest.estimator_share(evidence, differences, fit, X, y, odds)
+            share = round(share * N_PICKS) / N_PICKS
+            rivals = pick_models(evidence, inner, exog, lags) if share < 1 else None
+        # Each value predicts the next well enough to show whether a bound stops them.
+        support = find_support(values[:, None], np.r_[values[1], values[:-1]][:, None])
+        bounds = float(support.low[0]), float(support.high[0])
+        return fitted, SeriesModel(values, exog, lags, differences, share, rivals, bounds)
+
+    def _whole_exog(self, steps: int, exog: Any) -> Array:
+        """A row of regressors for each past value and then each step. It may have no columns."""
+        check_is_fitted(self)
+        steps, past = check.check_count("steps", steps), self._series.exog
+        index = None if exog is None or self._clock is None else self._future_index(steps)
+        future = check_future_exog(exog, steps, index, past.shape[1], self._exog_names)
+        return np.vstack([past, future])
+
+    @numerical_work()
+    def _paths(
+        self,
+        exog: Array,
+        n_paths: int,
+        n_resamples: int | None = None,
+        resampling: str | None = None,
+        random_state: RandomState = None,
+    ) -> tuple[Array, Replicates | None]:
+        """``(steps, n_paths)`` values, and the refits behind them if there were any."""
+        fitted, model = unwrap(self.estimator_), self._series
+        seed = fitted.analysis.seed(random_state)
+        own_rng, rivals_rng, order_rng = np.random.default_rng([seed, Stream.PATHS]).spawn(3)
+        n_own, parts, replicates = round(model.share * n_paths), [], None
+        if resampling is not None:
+            check.check_choice("resampling", resampling, SCHEMES)
+        if n_own:
+            fit = fitted.analysis.fit_with_noise()
+            if isinstance(fit.uncertainty, Posterior) and not (n_resamples or resampling):
+                count, advance = n_own, steps_from_draws(fit, fit.uncertainty, n_own, own_rng)
+            else:
+                replicates = fitted.analysis.resample(n_resamples or N_REFITS, resampling, seed)
+                count = n_own + -n_own % len(replicates.theta)
+                advance = steps_from_replicates(replicates, count, own_rng)
+            remainders = self._follow(fitted, advance, exog, count)[:, :n_own]
+            parts.append(model.differences.restore(model.values, remainders))
+        if model.rivals is not None:
+            inner = fitted.inner_values(model.values[:, None])[:, 0]
+            paths = linear_paths(model.rivals, inner, exog, model.lags, n_paths - n_own, rivals_rng)
+            parts.append(fitted.outer_values(paths.reshape(-1, 1)).reshape(paths.shape))
+        paths = np.hstack(parts)[:, order_rng.permutation(n_paths)]
+        for step, values in enumerate(paths):
+            _check_finite(values, step)
+        return paths.clip(*model.bounds), replicates
+
+    @numerical_work()
+    def _estimator_means(self, exog: Array) -> Array:
+        """The mean of paths from the fit itself, which its doubt moves neither up nor down."""
+        fitted, model = unwrap(self.estimator_), self._series
+        fit = fitted.analysis.fit_with_noise()
+        rng, means = np.random.default_rng(fit.recipe.seed), []
+
+        def advance(rows: Array) -> Array:
+            mean, observed = step_from_fit(fit, rows, rng)
+            means.append(mean[:, 0])
+            return observed
+
+        observed = self._follow(fitted, advance, exog, N_PATHS)
+        # The mean given the past is less noisy, but a transform does not preserve it.
+        transformed = fitted.target_transformers or model.differences.log
+        remainders = observed if transformed else np.array(means)
+        return model.differences.restore(model.values, remainders).mean(axis=1).clip(*model.bounds)
+
+    def _follow(self, fitted: Unwrapped, advance: Step, exog: Array, n_paths: int) -> Array:
+        """``(steps, n_paths)`` remainders from the estimator. All start from the real last lags."""
+        model = self._series
+        differences, depth = model.differences, model.lags[-1]
+        steps = len(exog) - len(model.values)
+        remainders = np.empty((depth + steps, n_paths))
+        remainders[:depth] = differences.remainder(differences.scaled(model.values)[:, None])[
+            -depth:
+        ]
+        for step, row in enumerate(contest.regressors(differences, exog)[-steps:]):
+            lagged = remainders[depth + step - model.lags[::-1]].T
+            X = np.hstack([lagged, np.tile(row, (n_paths, 1))])
+            remainders[depth + step] = fitted.outer_values(advance(fitted.checked_rows(X)))[:, 0]
+            _check_finite(remainders[depth + step], step)
+        return remainders[depth:]
+
+    def _future_index(self, steps: int) -> Any:
+        import pandas as pd
+
+        last, step = self._clock  # type: ignore[misc]
+        return pd.Index([last[0] + step * k for k in range(1, steps + 1)], name=last.name)
+
+
+def _check_finite(values: Array, step: int) -> None:
+    if not np.isfinite(values).all():
+        raise ValueError(
+            f"Some simulated paths blow up, or leave the model's domain, at step {step + 1}. "
+            "Forecast fewer steps, or use a bounded model such as a network."
+        )

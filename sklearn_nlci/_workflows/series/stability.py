@@ -1,25 +1,30 @@
 """Test whether a model stayed the same over time."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._estimators import validation as check
-from ..._estimators.reporting import reported
+from ..._estimators.reporting import collecting, reported
 from ..._estimators.validation import RandomState
+from ..._fitting.record import Fit
+from ..._inference.feedback import Lag, find_lags
 from ..._inference.rolling import rolling_forecasts, stable_series
 from ..._inference.stability import score_test
 from ..._solver.batch import Array
 from ..._solver.threads import numerical_work
 from ..refitting import fit_clone
+from ..rows import take_rows
 from ..table import Tabular
 from ..wrappers import Unwrapped, unwrap
 from .times import check_time_order
 from .windows import check_values
 
 MIN_ROWS = 10
+N_DRAWS, N_ROLLING_DRAWS = 999, 199
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,7 +46,9 @@ class StabilityResult(Tabular):
     critical_value : float
         The statistic at which the p-value is 0.05.
     rolling_errors : ndarray or None
-        With a window: the error at each later row, of a refit to the rows just before.
+        With a window: the error at each later row, of a new fit to the rows just before, with a
+        column for each output if there are several. Where the outputs are steps ahead, a window
+        ends early enough to hold none of the values that it is to predict.
     rolling_statistic : float or None
         The largest of those in absolute value, which Habibi and Habibi propose.
     rolling_interval : tuple of float or None
@@ -92,14 +99,15 @@ def stability_test(
         One of this package's estimators, bare or wrapped. A clone is fitted to all rows.
     X : array-like of shape (n_samples, n_features)
         Inputs in time order, such as `make_windows` gives. They need not be evenly spaced.
-    y : array-like of shape (n_samples,)
-        Responses.
+        Columns that are earlier values of y are found, and the p-value allows for them.
+    y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        Responses. A change in any output counts.
     window : int, default=None
         By default the test compares the rows before and after each time, which is best
         for a lasting change. With a window it compares each stretch of that many rows
-        with the rest, and also refits the model to each.
+        with the rest, and also fits a new clone to each.
     n_resamples : int, default=None
-        By default 1999 for the p-value, and 199 for the rolling refits' interval.
+        By default 999 for the p-value, and 199 for the rolling refits' interval.
     confidence_level : float, default=None
         For the rolling refits' interval; by default 0.95.
     random_state : int, RandomState or Generator, default=None
@@ -122,9 +130,7 @@ def stability_test(
     >>> result.location, result.pvalue < 0.01
     (60, True)
     """
-    if np.shape(y)[1:] not in ((), (1,)):
-        raise ValueError("stability_test takes one output. Test each column of y in turn.")
-    responses = check_values(y)
+    responses = check_values(y, one_column=False)
     check_time_order(X)
     check_time_order(y)
     if len(responses) < MIN_ROWS:
@@ -136,11 +142,15 @@ def stability_test(
     elif check.check_count("window", window, 3) >= len(responses):
         raise ValueError(f"window must be less than the {len(responses)} rows; got {window}.")
     tail = (1 - check.check_level(0.95 if confidence_level is None else confidence_level)) / 2
-    n_draws, seed = (check.check_resamples(n_resamples, tail), check.draw_seed(random_state))
+    n_draws = check.check_resamples(
+        max(N_DRAWS, round(1 / tail)) if n_resamples is None else n_resamples, tail
+    )
+    seed = check.draw_seed(random_state)
     fitted = unwrap(fit_clone(estimator, X, responses, seed))
     fit, rng = fitted.analysis.fit_with_noise(), np.random.default_rng(seed)
     with numerical_work():
-        positions, path, null = score_test(fit, window, n_draws, rng)
+        outputs, lags, gap = _time_structure(fit, responses.reshape(len(responses), -1))
+        positions, path, null = score_test(fit, outputs, lags, window, n_draws, rng)
     result = StabilityResult(
         statistic=float(path.max()),
         pvalue=float(1 + np.sum(null >= path.max())) / (1 + n_draws),
@@ -151,32 +161,75 @@ def stability_test(
     )
     if window is None:
         return result
-    errors = _rolling_errors(fitted, window, n_resamples or max(199, round(1 / tail)), rng)
-    largest = np.abs(errors).max(axis=1)
-    lower, upper = np.quantile(largest[1:], [tail, 1 - tail], method="weibull").tolist()
+    _check_window(fit, window, gap)
+    workers, starts = fitted.analysis.workers, range(len(responses) - window - gap)
+    backtest = partial(_backtest_error, estimator, X, responses, window, gap, seed)
+    errors, failed = map(np.array, zip(*workers.map(backtest, starts, "rolling fits")))
+    n_series = n_resamples or max(N_ROLLING_DRAWS, round(1 / tail))
+    batched, batch_failed = _batched_errors(fitted, window, gap, n_series, rng)
+    reported(errors, np.r_[failed, batch_failed])
+    # Batched refits lean on the whole fit. The real series shows how much that flatters them.
+    flattery = np.abs(errors).mean(axis=0) / (np.abs(batched[0]).mean(axis=0) + 1e-300)
+    largest = np.abs(batched[1:] * flattery).max(axis=(1, 2))
+    lower, upper = np.quantile(largest, [tail, 1 - tail], method="weibull").tolist()
     return replace(
         result,
-        rolling_errors=errors[0],
-        rolling_statistic=float(largest[0]),
+        rolling_errors=errors.reshape(-1, *responses.shape[1:]),
+        rolling_statistic=float(np.abs(errors).max()),
         rolling_interval=(lower, upper),
     )
 
 
-def _rolling_errors(
-    fitted: Unwrapped, window: int, n_resamples: int, rng: np.random.Generator
-) -> Array:
-    """Errors of the rolling refits: for the real series, then for stable ones like it."""
-    fit = fitted.analysis.fit
-    if not fit.uncertainty.why_unidentified and window <= fit.model.n_params:
+def _time_structure(fit: Fit, responses: Array) -> tuple[list[int], list[Lag], int]:
+    """The outputs to test, the inputs that lag them, and how far any other output leads them.
+
+    An output that is another one some steps ahead holds no new values, and its errors overlap.
+    """
+    X, Y = fit.sample.X[fit.sample.source_row], fit.sample.Y[fit.sample.source_row]
+    leads = {}
+    for output in range(1, Y.shape[1]):
+        if behind := find_lags(Y[:, :output], Y[:, [output]]):
+            leads[output] = max(lag.steps for lag in behind)
+    outputs = [output for output in range(Y.shape[1]) if output not in leads]
+    # The inputs may follow y as it was before its transform, or as it is after.
+    found = find_lags(X, responses[:, outputs]) + find_lags(X, Y[:, outputs])
+    lags = {lag.column: lag._replace(output=outputs[lag.output]) for lag in found}
+    return outputs, list(lags.values()), max(leads.values(), default=0)
+
+
+def _check_window(fit: Fit, window: int, gap: int) -> None:
+    if not fit.uncertainty.why_unidentified and window * fit.model.n_outputs <= fit.model.n_params:
         raise ValueError(
             f"window={window} is too short to refit {fit.model.n_params} parameters. Use a "
             "longer one, or a network with weight decay."
         )
-    targets = stable_series(fit, n_resamples, rng)
-    forecasts, failed = rolling_forecasts(fit, window, targets, fitted.analysis.workers)
-    reported(forecasts, failed)
+    if window + gap >= (n_rows := len(fit.sample.source_row)):
+        raise ValueError(
+            f"window must be less than {n_rows - gap}, since the outputs look {gap + 1} steps "
+            f"ahead; got {window}."
+        )
+
+
+def _backtest_error(
+    estimator: Any, X: Any, y: Array, window: int, gap: int, seed: int, start: int
+) -> tuple[Array, bool]:
+    """The error of a fit that has seen one window and nothing else, and whether it failed."""
+    rows, later = np.arange(start, start + window), np.array([start + window + gap])
+    with collecting():
+        fitted = unwrap(fit_clone(estimator, take_rows(X, rows), y[rows], seed))
+        error = y[later] - fitted.predict(take_rows(X, later))
+    return error[0], not fitted.analysis.fit.members.converged
+
+
+def _batched_errors(
+    fitted: Unwrapped, window: int, gap: int, n_series: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Errors of quick refits, for the real series and then stable ones, and which refits failed."""
+    fit = fitted.analysis.fit
+    targets = stable_series(fit, n_series, rng)
+    forecasts, failed = rolling_forecasts(fit, window, gap, targets, fitted.analysis.workers)
     actual, predicted = (
-        fitted.outer_values(fit.scaling.responses(values.reshape(-1, 1)))
-        for values in (targets[:, window:], forecasts)
+        fitted.outer_values(fit.scaling.responses(values.reshape(-1, fit.model.n_outputs)))
+        for values in (targets.swapaxes(1, 2)[:, window + gap :], forecasts)
     )
-    return (actual - predicted).reshape(forecasts.shape)
+    return (actual - predicted).reshape(forecasts.shape), failed

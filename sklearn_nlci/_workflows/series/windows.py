@@ -1,5 +1,7 @@
 """Turn a series into rows of lags."""
 
+from typing import Any
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
@@ -49,13 +51,24 @@ def make_windows(series: ArrayLike, n_lags: int, horizon: int = 1) -> tuple[Arra
     return windows[:, :n_lags].copy(), targets.copy()
 
 
-def check_values(series: ArrayLike) -> Array:
+def check_lags(n_lags: Any) -> Array:
+    """The lags, rising, from their number or a list of them."""
+    if np.ndim(n_lags) == 0:
+        return np.arange(1, check_count("n_lags", n_lags, alternative="a list of lags, or ") + 1)
+    lags = [check_count("Each lag in n_lags", lag) for lag in n_lags]
+    if not lags or len(set(lags)) < len(lags):
+        raise ValueError(f"n_lags must list at least one lag, and none twice; got {n_lags!r}.")
+    return np.sort(lags)
+
+
+def check_values(series: ArrayLike, one_column: bool = True) -> Array:
     values = check_array(series, ensure_2d=False, dtype=np.float64, ensure_all_finite=False)
-    if values.shape[1:] not in ((), (1,)):
+    flat = values.shape[1:] in ((), (1,))
+    if one_column and not flat:
         raise ValueError(f"The series must be one column of values; got shape {values.shape}.")
-    if len(missing := np.flatnonzero(~np.isfinite(values))):
+    if len(missing := np.nonzero(~np.isfinite(values))[0]):
         raise ValueError(
             f"The series has {len(missing)} NaN or infinite values, the first at position "
             f"{missing[0]}. Fill them in, or use a stretch that has none."
         )
-    return values.ravel()
+    return values.ravel() if flat else values

@@ -1,0 +1,152 @@
+"""Find the inputs that are earlier responses, and simulate series that feed back through them.
+
+An estimate of persistence is too low, by weight decay and by the bias that every autoregression
+has, and series simulated from it would wander too little. So the fit's linear part is brought
+to least squares, and then corrected by the bias seen in a first round of simulations.
+
+References
+----------
+Kilian, L. (1998). Small-sample confidence intervals for impulse response functions. Review of
+Economics and Statistics, 80, 218-230.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from .._fitting.record import Fit
+from .._solver.batch import Array
+
+# A lag must hold at this share of the rows, so that a few may be missing.
+LEAST_AGREEMENT = 0.75
+# Lags up to a year of days are looked for, and screened on so many changes of the series.
+LONGEST_LAG, SCREENED_CHANGES = 400, 64
+# A linear fit says little of persistence with fewer rows than this for each input.
+ROWS_PER_INPUT = 4
+N_FOR_BIAS = 200
+# The bias grows with persistence, so at the estimate it is less than at the truth.
+BIAS_MARGIN = 1.5
+
+
+class Lag(NamedTuple):
+    column: int
+    output: int
+    steps: int
+
+
+def has_rows_for_lines(X: Array) -> bool:
+    return len(X) >= ROWS_PER_INPUT * (X.shape[1] + 1)
+
+
+def find_lags(table: Array, series: Array) -> list[Lag]:
+    """The columns of a table that repeat a column of ``series`` later, in any units."""
+    lags = []
+    for column, changes in enumerate(np.diff(table, axis=0).T):
+        for output, earlier in enumerate(np.diff(series, axis=0).T):
+            if steps := _delay(changes, earlier):
+                lags.append(Lag(column, output, steps))
+                break
+    return lags
+
+
+def _delay(changes: Array, earlier: Array) -> int:
+    """After how many steps the changes are a fixed multiple of the earlier ones, or zero."""
+    longest = min(len(changes) - 4, LONGEST_LAG)
+    moving = np.flatnonzero(earlier)[:SCREENED_CHANGES]
+    if longest < 1 or len(moving) < 4 or np.allclose(earlier, earlier[0], rtol=1e-6, atol=0):
+        return 0
+    later = sliding_window_view(np.r_[changes, np.full(longest, np.nan)], longest + 1)[moving, 1:]
+    ratios = later / earlier[moving, None]
+    # Each ratio is compared with the last, which a missing row upsets only once.
+    same = np.abs(np.diff(ratios, axis=0)) < 1e-4 * np.abs(ratios[1:])
+    compared = np.isfinite(ratios[1:]).sum(axis=0)
+    agreement = np.where(compared >= 3, same.sum(axis=0) / (compared + 1), 0)
+    return int(agreement.argmax()) + 1 if agreement.max() >= LEAST_AGREEMENT else 0
+
+
+@dataclass(frozen=True)
+class Feedback:
+    """A stable process like the fit. Rows are in time order, and in the core's units."""
+
+    mean: Callable[[Array], Array]  # of the responses, within the range of the inputs
+    X: Array  # (n, d)
+    Y: Array  # (n, n_outputs)
+    lags: list[Lag]
+    gains: Array  # (n_lags,) each lagged input's change for a unit change in its response
+    slopes: Array  # (d, n_outputs) the fit's linear part, which goes on beyond the data
+    correction: Array  # (d, n_outputs) added to those everywhere
+
+    @classmethod
+    def of(
+        cls, fit: Fit, bends: bool, lags: list[Lag], errors: Array, rng: np.random.Generator
+    ) -> Self:
+        """Without ``bends`` it is linear. The ``(n, n_outputs)`` errors get random signs."""
+        X, Y = fit.sample.X[fit.sample.source_row], fit.sample.Y[fit.sample.source_row]
+        gains = np.array([_slopes(Y[:-k, [q]], X[k:, [j]])[0, 0] for j, q, k in lags])
+        given = X.copy()
+        # Where y was transformed and its lags were not, they are put on its scale.
+        for (j, q, k), gain in zip(lags, gains):
+            X[k:, j] = X[k:, j].mean() + gain * (Y[:-k, q] - Y[:-k, q].mean())
+        none = np.zeros((X.shape[1], Y.shape[1]))
+        links = {j: (np.sort(X[k:, j]), np.sort(given[k:, j])) for j, _, k in lags}
+
+        def mean(rows: Array) -> Array:
+            if not bends:
+                return rows @ none
+            columns = (np.interp(x, *links[j]) if j in links else x for j, x in enumerate(rows.T))
+            return fit.predict(np.column_stack(list(columns)))
+
+        if not has_rows_for_lines(X):
+            return cls(mean, X, Y, lags, gains, none, none)
+        fitted = mean(X)
+        plain = cls(mean, X, Y, lags, gains, _slopes(X, fitted), none)
+        unshrunk = replace(plain, correction=_slopes(X, Y - fitted))
+        draws = errors * rng.choice([-1.0, 1.0], (N_FOR_BIAS, len(X), 1))
+        return unshrunk._corrected(
+            -BIAS_MARGIN * _slopes(unshrunk.inputs(draws), draws).mean(axis=0)
+        )
+
+    def inputs(self, errors: Array) -> Array:
+        """The ``(B, n, d)`` inputs of series with ``(B, n, n_outputs)`` errors."""
+        X, Y = self.X, self.Y
+        columns, outputs, steps = np.array(self.lags).T
+        limits, centre = (X.min(axis=0), X.max(axis=0)), X.mean(axis=0)
+        offset = np.mean(Y - self.mean(X), axis=0)
+        inputs = np.repeat(X[:, None], len(errors), axis=1)
+        departures = np.zeros((len(X) + steps.max(), len(errors), Y.shape[1]))
+        for time, rows in enumerate(inputs):
+            # Times before the first row index the zeros at the end.
+            rows[:, columns] += self.gains * departures[time - steps, :, outputs].T
+            within = np.clip(rows, *limits)
+            linear = (rows - within) @ self.slopes + (rows - centre) @ self.correction + offset
+            departures[time] = self.mean(within) + linear + errors[:, time] - Y[time]
+        return inputs.swapaxes(0, 1)
+
+    def _corrected(self, change: Array) -> Self:
+        """With as much of a change to its slopes as does not make it explode."""
+        limit = max(self._growth(), 1)
+        options = (
+            replace(self, correction=self.correction + share * change)
+            for share in np.linspace(1, 0, 21)
+        )
+        return next(option for option in options if option._growth() <= limit)
+
+    def _growth(self) -> float:
+        """The factor by which the linear part's largest mode grows at each step."""
+        n_outputs, slopes = self.Y.shape[1], self.slopes + self.correction
+        companion = np.eye(n_outputs * max(lag.steps for lag in self.lags), k=-n_outputs)
+        for (column, output, steps), gain in zip(self.lags, self.gains):
+            companion[:n_outputs, (steps - 1) * n_outputs + output] += gain * slopes[column]
+        return float(np.abs(np.linalg.eigvals(companion)).max())
+
+
+def _slopes(X: Array, Y: Array) -> Array:
+    """Of least squares with a constant, for tables or batches of them."""
+    centred = X - X.mean(axis=-2, keepdims=True)
+    sizes = np.where(
+        np.ptp(X, axis=-2, keepdims=True) > 0, centred.std(axis=-2, keepdims=True), np.inf
+    )
+    return np.linalg.pinv(centred / sizes, 1e-8) @ Y / sizes.swapaxes(-1, -2)
