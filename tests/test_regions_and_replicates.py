@@ -112,6 +112,8 @@ def test_parametric_replicates_of_a_line_are_normal_with_the_textbook_covariance
     assert np.abs(stats.skew(result.params)).max() < 0.06
     limits = model.parameter_interval("bootstrap", resampling="parametric", n_resamples=19999)
     assert_allclose(limits, ols.conf_int(), atol=0.03 * np.ptp(ols.conf_int()[1]))
+    expected = ols.get_prediction([1, 0.5]).conf_int(obs=True)
+    assert_allclose(result.predict_interval([[0.5]], kind="prediction"), expected, rtol=0.04)
 
 
 def test_a_networks_parameter_replicates_are_in_the_users_units(bean):

@@ -71,7 +71,7 @@ def _summarise(
         joint = errors.copy()
         if estimate.predictive:
             rng = replicates.rng(Stream.BAND, first_row)
-            draws = np.broadcast_to(fit.noise.draw(errors.shape[2], rng)[:, None], errors.shape)
+            draws = np.broadcast_to(replicates.new_errors(rng)[:, None], errors.shape)
             joint += noise * rng.permuted(draws, axis=2)
         if divisor is None:
             band_scale = joint.std(axis=2) + 1e-3 * fit.rounding * estimate.quantity.gain + 1e-300
@@ -81,9 +81,7 @@ def _summarise(
 
     if estimate.predictive:
         # Rows share their draws, so that a row's limits do not depend on its company.
-        errors += (
-            noise * fit.noise.draw(errors.shape[2], replicates.rng(Stream.NEW_ERRORS))[:, None]
-        )
+        errors += noise * replicates.new_errors(replicates.rng(Stream.NEW_ERRORS))[:, None]
     if divisor is not None:
         errors /= divisor
     offsets = sign * scale[..., None] * _order_statistics(errors, levels)[..., ::sign]

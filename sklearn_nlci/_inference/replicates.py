@@ -63,6 +63,13 @@ class Replicates:
         """`variance_ratio`, as far as it applies to new observations."""
         return self.fit.noise.shape.doubt(self.variance_ratio)
 
+    def new_errors(self, rng: np.random.Generator) -> Array:
+        """A new observation's error for each replicate, in deviations, ``(n_outputs, B)``."""
+        noise, size = self.fit.noise, len(self.theta)
+        if self.resampler.scheme == "parametric":
+            noise = replace(noise, shape=noise.shape.parametric(size))
+        return noise.draw(size, rng)
+
     def spoiled(self, tail: float) -> bool:
         """Whether the failed refits could make up both tails of an interval."""
         return bool(self.failed.mean() > 2 * tail)

@@ -38,6 +38,10 @@ class Shape(ABC):
     def doubt(self, variance_ratio: Array) -> Array:
         """The part of a bootstrap's spread in s^2 that `quantiles` does not hold already."""
 
+    def parametric(self, n_draws: int) -> "Shape":
+        """The shape for so many draws from the law that the formulas assume."""
+        return self
+
 
 @dataclass(frozen=True)
 class Textbook(Shape):
@@ -55,6 +59,10 @@ class Textbook(Shape):
 
     def doubt(self, variance_ratio: Array) -> Array:
         return variance_ratio
+
+    def parametric(self, n_draws: int) -> "Textbook":
+        normal = ndtri((np.arange(n_draws) + 0.5) / n_draws)
+        return Textbook(np.tile(normal, (len(self.residuals), 1)))
 
 
 @dataclass(frozen=True)
