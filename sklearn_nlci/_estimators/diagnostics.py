@@ -241,7 +241,8 @@ class NonlinearRegressor(QuantityRegressor):
         confidence_level : float, default=0.95
             The coverage wanted.
         kind : {"confidence", "prediction"}, default="confidence"
-            ``"confidence"`` takes ``y`` as a mean response, as for an ED50.
+            ``"confidence"`` takes ``y`` as a mean response that is known exactly. An ED50's
+            level is fitted, so it needs `function_interval`.
             ``"prediction"`` takes it as one new observation, as on a standard curve.
         sigma : float, default=None
             That observation's noise level, as in `predict_interval`.
