@@ -72,16 +72,16 @@ class IntervalRegressor(Saved, RegressorMixin, BaseEstimator, ABC):
             The fitted estimator.
         """
         check.check_choice("noise", self.noise, ("auto", "constant", "varying"))
-        recipe = self._recipe(
+        # Validation records the features on its estimator. Until the fit has succeeded
+        # that is a stand-in, so that a failure leaves an earlier fit whole.
+        stand_in = copy(self)
+        rows, responses = checked_training_data(stand_in, X, y)
+        recipe = stand_in._recipe(
             noise=self.noise,
             max_iter=check.check_count("max_iter", self.max_iter),
             tol=check.check_number("tol", self.tol),
             seed=check.draw_seed(self.random_state),
         )
-        # Validation records the features on its estimator. Until the fit has succeeded
-        # that is a stand-in, so that a failure leaves an earlier fit whole.
-        stand_in = copy(self)
-        rows, responses = checked_training_data(stand_in, X, y)
         responses = check.check_responses(responses).reshape(responses.shape)
         given = {"sample_weight": sample_weight, "sigma": sigma}
         stated_by = tuple(name for name, value in given.items() if value is not None)
@@ -256,7 +256,7 @@ class IntervalRegressor(Saved, RegressorMixin, BaseEstimator, ABC):
         self.n_iter_ = max(fit.members.n_iter, 1)
         self.converged_ = fit.members.converged
         self.effective_params_ = fit.effective_params
-        self.dof_ = max(fit.dof, 0.0)
+        self.dof_ = max(fit.residual_dof, 0.0)
         self.noise_varies_ = fit.noise.varies
         self.noise_std_ = fit.typical_noise()[0 if fit.sample.flat else slice(None)]
         self._describe_model(fit)

@@ -1,16 +1,19 @@
 """The estimator for a user's own curve."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
 from sklearn.utils import Tags
 
 from .._fitting.curve import CurveRecipe
+from .._fitting.curve_levels import LevelsRecipe
 from .._fitting.record import Fit
 from .._models.calls import Function
 from .._models.signature import Start, named_start
+from .curve_options import Bounds, checked_layout
 from .diagnostics import NonlinearRegressor
-from .validation import RandomState, check_count
+from .validation import RandomState, check_count, check_flag, check_unused
 
 
 class CurveRegressor(NonlinearRegressor):
@@ -27,6 +30,19 @@ class CurveRegressor(NonlinearRegressor):
         Starting values, or a dict that names some or all of them. Missing ones are searched
         for. So are all, if the descent from ``p0`` ends badly, but its solution is replaced
         only by a clearly better one.
+    bounds : pair or dict, default=None
+        ``curve_fit``'s ``(lower, upper)``, or a dict such as ``{"bottom": (0, None)}``. Starts,
+        profiles and refits stay within them, and a parameter's limits end at them.
+    fixed : dict, default=None
+        Parameters to hold, such as ``{"hill": 1.0}``. They keep their place in ``params_``.
+    by : str or int, default=None
+        The name or position of a column of X, which may hold strings. Each of its levels gets
+        its own parameters. ``func`` does not see that column, and the noise is pooled.
+    shared : sequence of str, default=()
+        With ``by``: the parameters that all levels have in common.
+    absolute_sigma : bool, default=False
+        As in ``curve_fit``: ``sigma`` is the true noise, and not only up to a factor. The
+        reference distribution is then normal.
     n_init : int or "auto", default="auto"
         How many starts to try. ``1`` is only the descent from ``p0``, and ``"auto"`` is as many
         as the problem needs. The starts do not depend on ``random_state``.
@@ -54,6 +70,7 @@ class CurveRegressor(NonlinearRegressor):
     ----------
     param_names_ : ndarray of str
         The parameters' names, from the signature of ``func``.
+        Under ``by`` they read ``e[level]``.
     params_ : ndarray of shape (n_params,)
         The estimates.
     covariance_ : ndarray of shape (n_params, n_params)
@@ -63,6 +80,10 @@ class CurveRegressor(NonlinearRegressor):
         The noise's standard deviation, as a root mean square over the training rows.
     noise_varies_ : bool
         Whether the noise was learned as a function of x.
+    chi2_, chi2_pvalue_ : float or None
+        With ``absolute_sigma``: the residuals' chi-square, and how often chance exceeds it.
+    by_in_, levels_in_ : int and ndarray, or None
+        With ``by``: that column's position, and its labels in sorted order.
     effective_params_ : float
         The rank of the Jacobian.
     dof_ : float
@@ -90,11 +111,21 @@ class CurveRegressor(NonlinearRegressor):
     array([20.65, 22.46])
     """
 
+    by_in_: int | None
+    levels_in_: Any
+    chi2_: float | None
+    chi2_pvalue_: float | None
+
     def __init__(
         self,
         func: Function,
         p0: Start = None,
         *,
+        bounds: Bounds = None,
+        fixed: Mapping[str, float] | None = None,
+        by: str | int | None = None,
+        shared: Sequence[str] = (),
+        absolute_sigma: bool = False,
         n_init: int | str = "auto",
         jac: Function | None = None,
         noise: str = "auto",
@@ -106,6 +137,11 @@ class CurveRegressor(NonlinearRegressor):
     ) -> None:
         self.func = func
         self.p0 = p0
+        self.bounds = bounds
+        self.fixed = fixed
+        self.by = by
+        self.shared = shared
+        self.absolute_sigma = absolute_sigma
         self.n_init = n_init
         self.jac = jac
         self.noise = noise
@@ -123,17 +159,35 @@ class CurveRegressor(NonlinearRegressor):
     def _recipe(self, **shared: Any) -> CurveRecipe:
         if not callable(self.func) or not (self.jac is None or callable(self.jac)):
             raise ValueError("func, and jac if given, must be functions of (x, *params).")
-        names, p0 = named_start(self.func, self.p0)
+        names, start = named_start(self.func, self.p0)
+        levels = () if self.levels_in_ is None else tuple(self.levels_in_)
+        layout = checked_layout(
+            names, start, self.bounds, self.fixed, self.shared, self.by_in_, levels
+        )
+        p0 = start[layout.argument_of[layout.free]]
+        if levels:
+            check_unused("with by, where derivatives are always numerical", jac=self.jac)
+        if check_flag("absolute_sigma", self.absolute_sigma) and self.noise == "varying":
+            raise ValueError(
+                "noise='varying' does not apply with absolute_sigma, where it is known."
+            )
         n_init = None
         if self.n_init != "auto":
             n_init = check_count("n_init", self.n_init, alternative="'auto' or ")
         if n_init == 1 and np.isnan(p0).any():
+            missing = np.array(layout.names)[layout.free[np.isnan(p0)]]
             raise ValueError(
                 "n_init=1 allows only the descent from p0, which has no start for "
-                f"{', '.join(np.array(names)[np.isnan(p0)])}. Give one, or use n_init='auto'."
+                f"{', '.join(missing)}. Give one, or use n_init='auto'."
             )
-        return CurveRecipe(
-            func=self.func, jac=self.jac, names=names, p0=p0, n_init=n_init, **shared
+        return (LevelsRecipe if levels else CurveRecipe)(
+            user_func=self.func,
+            user_jac=self.jac,
+            layout=layout,
+            p0=p0,
+            n_init=n_init,
+            absolute_sigma=bool(self.absolute_sigma),
+            **shared,
         )
 
     def _complaint(self) -> str | None:
@@ -149,8 +203,14 @@ class CurveRegressor(NonlinearRegressor):
         )
 
     def _describe_model(self, fit: Fit) -> None:
+        layout = cast(CurveRecipe, fit.recipe).layout
+        self.by_in_ = layout.column
+        self.levels_in_ = np.array(layout.levels, dtype=object) if layout.levels else None
         self.param_names_ = np.array(fit.parameters.names, dtype=object)
         self.params_ = fit.parameters.user_values(fit.members.theta)[0]
+        self.chi2_, self.chi2_pvalue_ = (
+            fit.chi_square if fit.recipe.absolute_sigma else (None, None)
+        )
         root = fit.parameters.matrix @ fit.uncertainty.roots()[0]
         known = np.isfinite(fit.uncertainty.estimate(fit.parameter_values).deviation[0])
         self.covariance_ = np.full((len(known), len(known)), np.inf)

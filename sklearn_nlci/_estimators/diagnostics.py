@@ -167,12 +167,13 @@ class NonlinearRegressor(QuantityRegressor):
             scores[row, 0, reached],
             fit.variance[output] * fit.scaling.y_scale[output] ** 2,
         )
+        least = np.sum(fit.precision[output] * fit.residuals[output] ** 2) / fit.variance[output]
         inflation = (estimate.scale / quantity.by_row(fit.variance)[:, None])[row, 0]
         return ProfileTrace(
             name=name,
             values=np.array(values),
             tau=tau,
-            sum_of_squares=variance * (fit.dof + inflation * tau**2),
+            sum_of_squares=variance * (least + inflation * tau**2),
             estimate=float(centre),
             standard_error=float(one_error_out - centre),
             dof=float(estimate.dof[row, 0]),
@@ -211,6 +212,8 @@ class NonlinearRegressor(QuantityRegressor):
             raise ValueError(f"parameters must be two different parameters; got {parameters!r}.")
         names = tuple(fit.parameters.names[position] for position in positions)
         pair = fit.parameter_values.select(np.array(positions))
+        if not pair.slopes[0].any(axis=0).all():
+            raise ValueError(f"One of {names[0]} and {names[1]} is fixed, so they have no region.")
         if not np.isfinite(fit.uncertainty.estimate(pair).deviation).all():
             raise ValueError(
                 f"The data cannot determine both {names[0]} and {names[1]}, so their region has "
@@ -304,6 +307,8 @@ class NonlinearRegressor(QuantityRegressor):
 def _one_parameter(analysis: Analysis, parameter: int | str | None) -> tuple[str, Quantity]:
     fit = identified_fit(analysis, "A parameter's profile")
     index = _position(fit.parameters.names, parameter)
+    if not fit.parameters.matrix[index].any():
+        raise ValueError(f"{fit.parameters.names[index]} is fixed, so it has no profile.")
     return fit.parameters.names[index], fit.parameter_values.select(slice(index, index + 1))
 
 

@@ -1,6 +1,6 @@
 """Turn a user's function, or sums over rows, into a quantity, and find its limits."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -146,9 +146,12 @@ def _bounds(fit: Fit) -> Bounds:
 
 def _parameters(analysis: Analysis, func: Function) -> tuple[Quantity, Arguments]:
     fit = identified_fit(analysis, "Without X, function_interval")
-    arguments = ByName.of(func, fit.parameters.names)
-    positions = np.array([fit.parameters.names.index(name) for name in arguments.names])
-    return fit.parameter_values.select(positions), arguments
+    known = fit.parameters.arguments
+    arguments = ByName.of(func, list(known))
+    places = [known[name] for name in arguments.names]
+    levels = tuple(tuple(place) if isinstance(place, dict) else None for place in places)
+    positions = np.hstack([list(p.values()) if isinstance(p, dict) else p for p in places])
+    return fit.parameter_values.select(positions), replace(arguments, levels=levels)
 
 
 def _response(analysis: Analysis, rows: Array) -> tuple[Quantity, Arguments]:

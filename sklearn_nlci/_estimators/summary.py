@@ -33,16 +33,21 @@ def summarise(title: str, fit: Fit) -> Summary:
         "Observations": sample.n_rows,
         "Parameters": f"{fit.model.n_params} ({fit.effective_params:.1f} effective)",
         "Networks averaged": None if identified else len(members.theta),
-        "Degrees of freedom": f"{max(fit.dof, 0):.4g}",
+        "Degrees of freedom": f"{max(fit.residual_dof, 0):.4g}",
         "Residual sum of squares": _numbers(squares.sum(axis=1)),
         "Noise standard deviation": f"{_numbers(fit.typical_noise())} ({shape})",
         "Convergence": f"{state} after {members.n_iter} iterations",
+        "Chi-square": _chi_square(fit),
         **fit.recipe.remarks(),
     }
     lines = [title, *(f"  {name:<26}{value}" for name, value in facts.items() if value)]
     if identified and fit.dof > 0:
         lines += ["", *_parameter_table(fit)]
     return Summary("\n".join([*lines, "", *_verdict(fit)]))
+
+
+def _chi_square(fit: Fit) -> str | None:
+    return "{:.6g} (p = {:.3g})".format(*fit.chi_square) if fit.recipe.absolute_sigma else None
 
 
 def _numbers(values: Array) -> str:
@@ -55,7 +60,8 @@ def _parameter_table(fit: Fit) -> list[str]:
     reach = critical_values(fit, estimate, 0.95)[0] * errors
     width = max(map(len, names))
     headings = ("estimate", "std. error", "95% lower", "95% upper")
-    columns = np.column_stack([estimates, errors, estimates - reach, estimates + reach])
+    limits = estimate.quantity.confined(estimates[:, None] + reach[:, None] * [-1, 1])
+    columns = np.column_stack([estimates, errors, limits])
     return [f"  {'':{width}}" + "".join(f"{heading:>13}" for heading in headings)] + [
         f"  {name:{width}}" + "".join(f"{value:13.6g}" for value in row)
         for name, row in zip(names, columns)

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
-from sklearn.utils import get_tags
+from sklearn.utils import check_array, check_X_y, get_tags
 from sklearn.utils.validation import validate_data
 
 from .._solver.batch import Array
+from .levels import columns_of, find_levels, with_codes
 
 # How NumPy, pandas and polars begin the names of their types for times.
 TEMPORAL = ("date", "time", "duration", "period")
@@ -17,12 +18,25 @@ MAX_SPARSE_FEATURES = 5_000
 
 
 def checked_rows(estimator: BaseEstimator, X: Any) -> Array:
-    return validate_data(estimator, _dense_numbers(X), dtype=np.float64, reset=False)
+    X, column = _dense_numbers(X), getattr(estimator, "by_in_", None)
+    if column is None:
+        return validate_data(estimator, X, dtype=np.float64, reset=False)
+    columns_of(X)  # refuses what is no table
+    validate_data(estimator, X, reset=False, skip_check_array=True)
+    return check_array(with_codes(X, column, estimator.levels_in_), input_name="X")
 
 
 def checked_training_data(estimator: BaseEstimator, X: Any, y: Any) -> tuple[Array, Array]:
     """It records the features on the estimator."""
     _refuse_times("y", y)
+    if hasattr(estimator, "by"):
+        estimator.by_in_, estimator.levels_in_ = None, None
+        if estimator.by is not None:
+            estimator.by_in_, estimator.levels_in_ = find_levels(
+                X := _dense_numbers(X), estimator.by
+            )
+            validate_data(estimator, X, y, skip_check_array=True)
+            return check_X_y(checked_rows(estimator, X), y, y_numeric=True)
     multi_output = get_tags(estimator).target_tags.multi_output
     return validate_data(
         estimator, _dense_numbers(X), y, dtype=np.float64, y_numeric=True, multi_output=multi_output

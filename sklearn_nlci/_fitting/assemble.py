@@ -14,10 +14,11 @@ from .._solver.batch import Array
 from .._solver.problem import Problem
 from .._solver.workers import Workers
 from .._uncertainty.classical import Classical, classical_freedom
+from .._uncertainty.known_noise import KnownNoise
 from .._uncertainty.learned_noise import LearnedNoise
 from .._uncertainty.mean_fit import MeanFit, linearise_fit, training_problem
 from .._uncertainty.posterior import learn_posterior, posterior_freedom
-from .noise import is_parametric, learn_noise
+from .noise import is_parametric, learn_noise, textbook_shape
 from .record import Fit, Recipe
 
 MAX_ROUNDS = 3
@@ -69,6 +70,10 @@ def assemble(
 
 def _assess(recipe: Recipe, mean: MeanFit) -> Fit:
     """Estimate the noise. The uncertainty is that of least squares, for the time being."""
+    if recipe.absolute_sigma:
+        known = KnownNoise.of(mean)
+        noise = Noise(np.sqrt(known.variance), ((),), textbook_shape(known), Support.unbounded(1))
+        return Fit.of(recipe, noise, known)
     if mean.members.penalty.any():
         dof, dofs = posterior_freedom(mean, recipe.flexibility(mean))
     else:

@@ -1,6 +1,7 @@
 """Fit a user's curve: learn how it may be called, find its minimum, and check it there."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -9,6 +10,7 @@ from .._data.sample import Sample
 from .._data.scaling import Scaling
 from .._models.calls import Anchors, Function, attempt, trials
 from .._models.curve import Curve
+from .._models.layout import Layout
 from .._models.members import Members
 from .._models.parameters import Parameters
 from .._solver.batch import Array
@@ -40,19 +42,33 @@ class Calling(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class CurveRecipe(Recipe):
-    func: Function
-    jac: Function | None
-    names: tuple[str, ...]
-    p0: Array  # NaN where the user gave no start
+    user_func: Function
+    user_jac: Function | None
+    layout: Layout
+    p0: Array  # of the free parameters; NaN where there is no start
     n_init: int | None  # None: as many as it takes
     # A fit's own recipe has these too, so a refit to some of its rows keeps their origin.
     calling: Calling | None = None
     report: SearchReport = field(default_factory=SearchReport)
+    level_anchors: tuple[Anchors | None, ...] | None = None  # see `ByLevel`
+
+    @cached_property
+    def func(self) -> Function:
+        return self.layout.arrange(self.user_func, self.level_anchors)
+
+    @property
+    def jac(self) -> Function | None:
+        return self.layout.arrange_jacobian(self.user_jac)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Those of the free parameters."""
+        return tuple(np.array(self.layout.names)[self.layout.free].tolist())
 
     @trials()
     def fit(self, sample: Sample, workers: Workers) -> Fit:
         if self.calling is None:
-            calling, descent, report = self._examine_and_minimise(sample)
+            calling, descent, report = self.examine_and_minimise(sample)
         else:
             calling = self.calling
             descent, report = self._minimise(self._curve(calling, self.p0), sample)
@@ -73,7 +89,7 @@ class CurveRecipe(Recipe):
         return assemble(recipe, sample, Scaling.identity(sample), members, refine, workers)
 
     def parameters(self, fit: MeanFit) -> Parameters:
-        return cast(Curve, fit.model).parameters
+        return self.layout.parameters(cast(Curve, fit.model).parameters)
 
     def remarks(self) -> dict[str, str]:
         n_starts, replaced_rss, poor = self.report
@@ -96,18 +112,21 @@ class CurveRecipe(Recipe):
     @trials()
     @np.errstate(all="ignore")
     def other_solutions(self, fit: Fit) -> Array:
-        params = fit.parameters.user_values(fit.members.theta)[0]
+        parameters = cast(Curve, fit.model).parameters
+        params = parameters.user_values(fit.members.theta)[0]
         search = StartSearch(fit.problem, params)
         search.survey()
         found = search.distinct(N_OTHER_SOLUTIONS)
         size = max(np.abs(values).max() for values in (params, fit.sample.X, fit.sample.Y))
-        return fit.parameters.solver_values(found[np.abs(found).max(axis=1) < WILD * size])
+        return parameters.solver_values(found[np.abs(found).max(axis=1) < WILD * size])
 
     def _curve(self, calling: Calling, start: Array) -> Curve:
         """With no start, NaN, no parameters count as safe."""
         known = np.nan_to_num(start)
         parameters, steps = Parameters(self.names), plain_steps(known)
-        curve = Curve(self.func, self.jac, parameters, known, steps, *calling)
+        curve = Curve(
+            self.func, self.jac, parameters, known, steps, *calling, self.layout.free_bounds
+        )
         return curve if np.isnan(start).any() else curve.with_work_limit(start)
 
     def _minimise(self, curve: Curve, sample: Sample) -> tuple[Descent, SearchReport]:
@@ -117,7 +136,7 @@ class CurveRecipe(Recipe):
         )
         return find_minimum(problem, self.p0, self.n_init, tol=tol, max_iter=self.max_iter)
 
-    def _examine_and_minimise(self, sample: Sample) -> tuple[Calling, Descent, SearchReport]:
+    def examine_and_minimise(self, sample: Sample) -> tuple[Calling, Descent, SearchReport]:
         given, probe = sample.X[sample.source_row[sample.source_row >= 0]].T, probe_of(sample.X.T)
         start = self._working_start(sample, given, probe)
         calling = Calling(probe, broadcasts(self.func, start, probe))

@@ -133,7 +133,7 @@ def _finished(problem: Problem, members: Members, covariance: Covariance) -> Mem
         whitened = point.gradient @ root
         if np.sum(whitened**2) <= FINISHED**2 * point.rss[0] / problem.n_cells:
             return replace(members, theta=point.theta)
-        trial = problem.linearise(point.theta + whitened @ root.T)
+        trial = problem.linearise(problem.model.confined(point.theta + whitened @ root.T))
         nearer = np.linalg.norm(trial.gradient @ root) < 0.5 * np.linalg.norm(whitened)
         if not (nearer and trial.rss[0] <= point.rss[0] * (1 + 1e-9)):
             break
@@ -145,6 +145,8 @@ def _whitened(
     problem: Problem, errors: Array, tol: float, max_iter: int
 ) -> tuple[Problem, Array, int] | None:
     """The problem in uncorrelated parameters, its minimum, and the steps that took."""
+    if problem.model.bounds is not None:
+        return None  # bounds belong to the user's own axes
     curve, errors = with_long_steps(cast(Curve, problem.model), errors)
     exact = replace(problem, model=replace(curve, derivative_error=0.0))
     covariance = factor_covariance(exact, curve.tuned_at[None])

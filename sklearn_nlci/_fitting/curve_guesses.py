@@ -41,6 +41,13 @@ class Guesser:
                 guesses = np.where(outside, self._drawn(shape, misfit, heights), guesses)
         return guesses
 
+    def within(self, guesses: Array, low: Array, high: Array) -> Array:
+        """Guesses beyond a bound are reflected in it or, if that overshoots, drawn evenly."""
+        reflected = np.where(guesses < low, 2 * low - guesses, guesses)
+        reflected = np.where(guesses > high, 2 * high - guesses, reflected)
+        even = low + (high - low) * self.rng.random(guesses.shape)
+        return np.where((reflected < low) | (reflected > high), even, reflected)
+
     def forget_domain(self) -> None:
         self.low: Array | float = -np.inf
         self.high: Array | float = np.inf

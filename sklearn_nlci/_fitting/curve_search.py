@@ -230,7 +230,10 @@ class StartSearch:
 
     def _fresh(self, count: int) -> Array:
         shape = (count, int(np.sum(~self.linear)))
-        return self.guesser.fresh(shape, self.misfit, has_linear=bool(self.linear.any()))
+        guesses = self.guesser.fresh(shape, self.misfit, has_linear=bool(self.linear.any()))
+        if self.curve.bounds is None:
+            return guesses
+        return self.guesser.within(guesses, *self.curve.bounds[:, ~self.linear])
 
     def _screened(self, problem: Problem, guesses: Array, handful: int) -> Array:
         """The best of each handful. The best of all would crowd into one basin."""

@@ -76,7 +76,7 @@ def polish(problem: Problem, members: Members) -> Members:
         point = problem.linearise(theta)
         for _ in range(min(steps, 20)):
             whitened = point.gradient @ root
-            trial = problem.linearise(point.theta + whitened @ root.T)
+            trial = problem.linearise(problem.model.confined(point.theta + whitened @ root.T))
             nearer = np.linalg.norm(trial.gradient @ root) < 0.95 * np.linalg.norm(whitened)
             if not (nearer and trial.rss[0] <= point.rss[0] * (1 + 1e-9)):
                 break

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
+from scipy.special import chdtrc
 
 from .._data.sample import Sample
 from .._models.parameters import Parameters
@@ -32,6 +33,7 @@ class Recipe(ABC):
     max_iter: int
     tol: float
     seed: int
+    absolute_sigma: bool = False
 
     @abstractmethod
     def fit(self, sample: Sample, workers: Workers) -> "Fit": ...
@@ -74,6 +76,18 @@ class Fit(MeanFit):
     @property
     def dof(self) -> float:
         return self.uncertainty.dof
+
+    @property
+    def residual_dof(self) -> float:
+        """`dof` too, unless the noise is known: that is then the reference distribution's."""
+        known = self.recipe.absolute_sigma
+        return float(self.sample.n_rows - self.covariance.rank) if known else self.dof
+
+    @property
+    def chi_square(self) -> tuple[float, float]:
+        """The residuals' chi-square against a known noise, and its p-value."""
+        statistic = float(np.sum(self.precision * self.residuals**2 / self.variance[:, None]))
+        return statistic, float(chdtrc(self.residual_dof, statistic))
 
     @property
     def variance(self) -> Array:

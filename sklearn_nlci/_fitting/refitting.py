@@ -25,7 +25,7 @@ def refit_all(fit: Fit, problem: Problem, start: Array) -> tuple[Array, Array, A
     max_iter = fit.recipe.max_iter
     tol = fit.recipe.tolerance(fit.sample)
     # A sample with few distinct rows can be fitted exactly, and its cost sets no scale.
-    negligible = 0.1 * tol * fit.variance.min() * fit.dof
+    negligible = 0.1 * tol * fit.variance.min() * fit.residual_dof
     run = partial(solve, tol=tol, max_iter=max_iter, negligible=negligible, reuse_gram=True)
     if _bears_single_precision(fit):
         budget = (
@@ -80,7 +80,9 @@ def seek_better_minima(
         explained = errors @ across.T
         estimate = dot(errors, errors) - dot(explained, explained)
         far = ranked[len(theta) // 8 :]
-        candidates.append(far[estimate[far] < cost[far] * (1 + RIVAL_MARGIN / fit.dof)])
+        candidates.append(
+            far[estimate[far] < cost[far] * (1 + RIVAL_MARGIN / max(fit.residual_dof, 1))]
+        )
     chosen = np.concatenate(candidates)
     if not len(chosen):
         return

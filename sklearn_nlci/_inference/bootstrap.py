@@ -61,6 +61,8 @@ def _summarise(
         levels = adjusted_levels(fit, replicates.resampler.scheme, estimate, errors, tail)
     # Percentile methods add to the estimate what pivotal ones take away.
     sign = -1 if method in ("bootstrap", "basic") else 1
+    if sign < 0 and replicates.withheld is not None:
+        errors += replicates.withheld_errors(estimate.quantity)
     noise = sign * estimate.noise[..., None]
     scale, divisor = np.ones_like(estimate.noise), None
     if method == "bootstrap":

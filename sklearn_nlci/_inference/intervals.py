@@ -50,7 +50,7 @@ def interval_limits(
     # An overflow leaves infinity less infinity.
     overflowed = np.isinf(estimate.centre)
     limits[overflowed] = -np.inf, np.inf
-    return estimate.quantity.in_user_units(limits)
+    return estimate.quantity.in_user_units(estimate.quantity.confined(limits))
 
 
 def _resampled_limits(

@@ -46,7 +46,7 @@ class Plane:
         estimate, theta = fit.uncertainty.estimate(pair), fit.members.theta[0]
         axes = np.linalg.qr(fit.covariance.root[0].T @ pair.gradient(theta)).R
         slopes = pair.slopes @ np.linalg.inv(axes)
-        coordinates = replace(pair, offsets=-theta @ slopes, slopes=slopes)
+        coordinates = replace(pair, offsets=-theta @ slopes, slopes=slopes, bounds=None)
         return cls(fit, estimate.centre[0], axes, coordinates, float(estimate.dof.min()))
 
     def statistic(self, points: Array, method: str) -> Array:
@@ -82,7 +82,7 @@ class Plane:
             # A straight step can leave the model's domain, and then the pin must do the moving.
             defined = np.isfinite(problem.sum_of_squares(theta + moves))
             start = np.where(defined[:, None], theta + moves, theta)
-            tol = 1e-5 / (fit.dof + 1)  # of the cost, which is about dof times s^2
+            tol = 1e-5 / (fit.residual_dof + 1)  # of the cost, which is about dof times s^2
             theta, cost, *_ = solve(problem, start, tol=tol, max_iter=fit.recipe.max_iter)
         rise = np.maximum(cost - fit.problem.sum_of_squares(fit.members.theta), 0)
         return np.where(np.isnan(rise), np.inf, rise)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from .._fitting.refitting import refit_all, seek_better_minima
 from .._models.quantity import Quantity
 from .._solver.batch import BLOCK, Array, blocks, dot
 from .._solver.normal_equations import factorise, gram_diagonal
+from .._solver.problem import Problem
 from .._solver.workers import Workers
 from .._uncertainty.estimate import Estimate
 from .resampling import Resampler
@@ -48,6 +49,7 @@ class Replicates:
     theta: Array  # (B, p); replicate b refits member b % n_members
     variance_ratio: Array  # (n_outputs, B): each replicate's s^2 over the fit's
     failed: Array  # (B,)
+    withheld: Array | None = None  # (B, p): the step that each refit's bounds denied it
     systems: Array | None = None
 
     @property
@@ -93,6 +95,11 @@ class Replicates:
         """Draws of the estimate's error, ``(*shape, B)``, with all that the refits lack."""
         values = self.values(estimate.quantity)
         return self.fit.uncertainty.replicate_errors(estimate, values, self.seed_of(Stream.UNSEEN))
+
+    def withheld_errors(self, quantity: Quantity) -> Array:
+        """What bounds took from `errors`. Without it, a pivot is cut off on one side."""
+        effects = quantity.gradient(self.fit.members.theta[0]).T @ cast(Array, self.withheld).T
+        return effects.reshape(*quantity.shape, -1)
 
     def predictions_with_counts(self, X: Array) -> Iterator[tuple[Array, Array]]:
         """For runs of refits to pairs: their predictions at the rows that the user gave, as
@@ -157,17 +164,25 @@ def refit(
     seeds = np.random.SeedSequence(seed).spawn(len(parts))
     chunks = [Chunk(*pair) for pair in zip(parts, seeds)]
     results = workers.map(partial(_refit_chunk, resampler, cold), chunks, "bootstrap")
-    theta, squares, failed = (np.concatenate(arrays) for arrays in zip(*results))
+    theta, squares, failed, withheld = (np.concatenate(arrays) for arrays in zip(*results))
     variances = fit.uncertainty.replicate_variances(squares)
     ratio = np.maximum(variances / fit.variance, LEAST_VARIANCE_RATIO).T
-    return Replicates(resampler, chunks, seed, np.asfortranarray(theta), ratio, failed)
+    return Replicates(
+        resampler,
+        chunks,
+        seed,
+        np.asfortranarray(theta),
+        ratio,
+        failed,
+        withheld if withheld.size else None,
+    )
 
 
 def _members(fit: Fit, part: slice) -> Array:
     return np.arange(part.start, part.stop) % len(fit.members.theta)
 
 
-def _refit_chunk(resampler: Resampler, cold: bool, chunk: Chunk) -> tuple[Array, Array, Array]:
+def _refit_chunk(resampler: Resampler, cold: bool, chunk: Chunk) -> tuple[Array, ...]:
     fit, members = resampler.fit, _members(resampler.fit, chunk.part)
     problem = resampler.draw(members, chunk.seed)
     start = fit.members.theta if len(fit.members.theta) == 1 else fit.members.theta[members]
@@ -180,4 +195,17 @@ def _refit_chunk(resampler: Resampler, cold: bool, chunk: Chunk) -> tuple[Array,
         squares = (cost - dot(problem.penalty * theta, theta))[:, None]
     else:
         squares = np.sum(problem.residuals(theta) ** 2, axis=2)
-    return theta, squares, ~converged
+    return theta, squares, ~converged, _withheld_steps(problem, theta)
+
+
+def _withheld_steps(problem: Problem, theta: Array) -> Array:
+    """The Gauss-Newton step from each solution that lies on a bound."""
+    if problem.model.bounds is None:
+        return np.empty((len(theta), 0))
+    steps = np.zeros(theta.shape)
+    if len(held := np.flatnonzero((theta[:, None] == problem.model.bounds).any(axis=(1, 2)))):
+        point = problem.select(held).linearise(theta[held])
+        steps[held] = factorise(point.system, 1e-12 * gram_diagonal(point.system)).solve(
+            point.gradient
+        )
+    return np.nan_to_num(steps)

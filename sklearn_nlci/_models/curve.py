@@ -39,6 +39,7 @@ class Curve(Model):
     probe: Array  # (n_features, k) training rows, at which `func` is known to work
     broadcasts: bool  # whether `func` takes a batch of parameters in one call
     anchors: Anchors | None  # None if `func` computes each row by itself
+    bounds: Array | None = None
     work_limit: float | None = None  # of one call on the probe; see `Metered`
     derivative_error: float = 1e-10
     central: bool = True

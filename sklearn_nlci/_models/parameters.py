@@ -1,6 +1,7 @@
 """The parameters as the user knows them, and their map to the solver's vector."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -14,11 +15,21 @@ class Parameters:
     names: tuple[str, ...]
     origin: Array | None = None
     axes: Array | None = None
+    bounds: Array | None = None  # (2, n_names)
+    # For each argument that has a parameter for each level: those parameters' positions.
+    by_level: dict[str, dict[Any, int]] = field(default_factory=dict)
 
     @property
     def matrix(self) -> Array:
         """The derivatives of the user's parameters by theta."""
         return np.eye(len(self.names)) if self.axes is None else self.axes
+
+    @property
+    def arguments(self) -> dict[str, int | dict[Any, int]]:
+        """The model function's arguments, with the positions of their parameters."""
+        owners = {j: name for name, places in self.by_level.items() for j in places.values()}
+        names = [owners.get(j, name) for j, name in enumerate(self.names)]
+        return {name: self.by_level.get(name, j) for j, name in enumerate(names)}
 
     def user_values(self, theta: Array) -> Array:
         return theta if self.axes is None else self.origin + theta @ self.axes.T

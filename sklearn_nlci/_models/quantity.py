@@ -52,6 +52,10 @@ class Quantity(ABC):
         """
         return np.zeros(self.shape)
 
+    def confined(self, limits: Array) -> Array:
+        """Limits of shape ``(*shape, k)``, cut back to the values that it can take."""
+        return limits
+
     def for_refits(self) -> Self:
         """The same quantity, with gradients that may trade digits for speed."""
         return self
@@ -139,13 +143,14 @@ class ParameterValues(Quantity):
     offsets: Array  # (batch or 1, m)
     slopes: Array  # (batch or 1, p, m)
     n_linear: int  # as the model's
+    bounds: Array | None = None  # (2, m)
 
     same_at_every_minimum = False
 
     @classmethod
     def of(cls, parameters: Parameters, model: Model) -> Self:
         offsets = parameters.user_values(np.zeros((1, model.n_params)))
-        return cls(offsets, parameters.matrix.T[None], model.n_linear)
+        return cls(offsets, parameters.matrix.T[None], model.n_linear, parameters.bounds)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -155,10 +160,13 @@ class ParameterValues(Quantity):
         return _LinearEvaluation(self, theta)
 
     def select(self, columns: Array | slice) -> Self:
-        return replace(self, offsets=self.offsets[:, columns], slopes=self.slopes[..., columns])
+        offsets, slopes = self.offsets[:, columns], self.slopes[..., columns]
+        bounds = None if self.bounds is None else self.bounds[:, columns]
+        return replace(self, offsets=offsets, slopes=slopes, bounds=bounds)
 
     def one_per_problem(self, columns: Array) -> Self:
-        return replace(self, offsets=self.offsets.T[columns], slopes=self.slopes.T[columns])
+        offsets, slopes = self.offsets.T[columns], self.slopes.T[columns]
+        return replace(self, offsets=offsets, slopes=slopes, bounds=None)
 
     def of_problems(self, index: Array | slice, order: Order = "C") -> Self:
         offsets, slopes = take(self.offsets, index, order), take(self.slopes, index, order)
@@ -166,6 +174,9 @@ class ParameterValues(Quantity):
 
     def in_user_units(self, values: Array) -> Array:
         return values
+
+    def confined(self, limits: Array) -> Array:
+        return limits if self.bounds is None else np.clip(limits, *self.bounds[..., None])
 
 
 class _LinearEvaluation(Evaluation):

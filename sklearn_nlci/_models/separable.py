@@ -42,6 +42,10 @@ class Separable(Model):
     def n_params(self) -> int:
         return int(np.sum(~self.linear))
 
+    def __post_init__(self) -> None:
+        if self.curve.bounds is not None:
+            object.__setattr__(self, "bounds", self.curve.bounds[:, ~self.linear])
+
     def evaluate(self, theta: Array, inputs: Array) -> "Projection":
         return Projection(self, theta, inputs)
 
@@ -53,7 +57,7 @@ class Projection(Evaluation):
         self.model, self.inputs = model, inputs
         order = order_for(len(theta), len(model.linear))
         self.params = np.zeros((len(theta), len(model.linear)), order=order)
-        self.params[:, ~model.linear] = theta
+        self.params[:, ~model.linear] = model.confined(theta)
         self.offset = offset = self._call(self.params)
         self.errors = model.targets - offset
         self.directions: list[Array] = []
@@ -141,6 +145,8 @@ def linear_parameters(curve: Curve, points: Array, inputs: Array) -> Array:
     # Zero, because the projection evaluates there; a negative factor, to expose abs(a).
     centre, at_zero, negated = scaled(np.ones((1, n_params))), scaled(1 - one), scaled(1 - 3 * one)
     alone = vanishes(2 * centre, -3 * at_zero, negated) & ~vanishes(centre, -at_zero)
+    if curve.bounds is not None:
+        alone &= np.isinf(curve.bounds).all(axis=0)  # an exact solution would ignore bounds
     # Of two that multiply each other, take the one that scales more of the curve.
     reach = np.abs(centre - at_zero).sum(axis=2) / np.abs(centre).sum(axis=2)
     overall = np.isclose(reach, 1).all(axis=1)

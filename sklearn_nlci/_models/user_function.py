@@ -61,6 +61,7 @@ class ByName:
 
     names: tuple[str, ...]
     n_positional: int
+    levels: tuple[tuple[Any, ...] | None, ...] = ()  # of each that arrives as a dict by level
 
     @classmethod
     def of(cls, func: Function, known: Sequence[str]) -> Self:
@@ -86,8 +87,12 @@ class ByName:
         return cls(tuple(names), sum(a.kind == a.POSITIONAL_ONLY for a in wanted))
 
     def call(self, func: Function, values: Array) -> Any:
-        split = self.n_positional
-        return func(*values[:split], **dict(zip(self.names[split:], values[split:])))
+        split, rest = self.n_positional, iter(values)
+        given = [
+            next(rest) if levels is None else {level: next(rest) for level in levels}
+            for levels in self.levels or [None] * len(self.names)
+        ]
+        return func(*given[:split], **dict(zip(self.names[split:], given[split:])))
 
     def call_batch_first(self, func: Function, values: Array, result_ndim: int) -> Any:
         return self.call(func, values.T.reshape(*values.T.shape, *[1] * result_ndim))

@@ -77,7 +77,17 @@ def _model(recipe: dict[str, Any], members: dict[str, Any]) -> dict[str, Any]:
     whitening = {"origin": model["origin"], "axes": model["axes"]}
     calling = {"broadcasts": model["broadcasts"], "anchors": None}
     search = {"n_init": None, "n_starts": 0, "replaced_rss": None, "poor": False}
-    return {"kind": "curve", "names": names, **whitening, **calling, **search, **_fields(recipe)}
+    layout = {
+        "names": names,
+        "fixed": np.full(len(names), np.nan),
+        "bounds": np.tile([[-np.inf], [np.inf]], len(names)),
+        "by_level": np.zeros(len(names), dtype=bool),
+        "column": None,
+        "levels": (),
+        "level_anchors": None,
+        "absolute_sigma": False,
+    }
+    return {"kind": "curve", **layout, **whitening, **calling, **search, **_fields(recipe)}
 
 
 def _spelled_out(sample: dict[str, Any]) -> tuple[Array, Array | float, Array]:

@@ -11,6 +11,8 @@ from .._fitting.curve_minimum import SearchReport
 from .._fitting.network import NetworkRecipe
 from .._fitting.record import Fit, Recipe
 from .._models.calls import Anchors
+from .._models.curve import Curve
+from .._models.layout import Layout
 from .._models.network import Network
 from .._models.parameters import Parameters
 from .._solver.batch import Array
@@ -59,14 +61,22 @@ def _load_network(saved: dict[str, Any], settings: dict[str, Any]) -> tuple[Reci
 
 def _save_curve(recipe: CurveRecipe, fit: Fit) -> dict[str, Any]:
     _, broadcasts, anchors = cast(Calling, recipe.calling)
+    layout, fitted = recipe.layout, cast(Curve, fit.model).parameters
     return {
         "kind": "curve",
-        "func": recipe.func,
-        "jac": recipe.jac,
+        "func": recipe.user_func,
+        "jac": recipe.user_jac,
         "p0": recipe.p0,
-        "names": fit.parameters.names,
-        "origin": fit.parameters.origin,
-        "axes": fit.parameters.axes,
+        "names": layout.arguments,
+        "fixed": layout.fixed,
+        "bounds": layout.bounds,
+        "by_level": layout.by_level,
+        "column": layout.column,
+        "levels": layout.levels,
+        "level_anchors": recipe.level_anchors and [a and a._asdict() for a in recipe.level_anchors],
+        "absolute_sigma": recipe.absolute_sigma,
+        "origin": fitted.origin,
+        "axes": fitted.axes,
         "broadcasts": broadcasts,
         "anchors": anchors and {"first": anchors.first, "lowest": anchors.lowest},
         "n_init": recipe.n_init,
@@ -82,15 +92,21 @@ def _load_curve(
     probe, anchors = probe_of(sample.X.T), saved["anchors"]
     if anchors is not None:
         anchors = Anchors(np.unique(probe), anchors["first"], anchors["lowest"])
+    layout = Layout(
+        *(saved[key] for key in ("names", "fixed", "bounds", "by_level", "column", "levels"))
+    )
+    of_levels = saved["level_anchors"]
     recipe = CurveRecipe(
-        func=saved["func"],
-        jac=saved["jac"],
-        names=saved["names"],
+        user_func=saved["func"],
+        user_jac=saved["jac"],
+        layout=layout,
+        level_anchors=of_levels and tuple(a and Anchors(**a) for a in of_levels),
+        absolute_sigma=saved["absolute_sigma"],
         p0=saved["p0"],
         n_init=saved["n_init"],
         calling=Calling(probe, saved["broadcasts"], anchors),
         report=SearchReport(saved["n_starts"], saved["replaced_rss"], saved["poor"]),
         **settings,
     )
-    parameters = Parameters(saved["names"], saved["origin"], saved["axes"])
+    parameters = Parameters(recipe.names, saved["origin"], saved["axes"])
     return recipe, recipe.curve_at(parameters, theta, sample)

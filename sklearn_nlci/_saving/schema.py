@@ -23,6 +23,7 @@ from .._solver.threads import numerical_work
 from .._solver.workers import SERIAL
 from .._uncertainty.base import Uncertainty
 from .._uncertainty.classical import Classical
+from .._uncertainty.known_noise import KnownNoise
 from .._uncertainty.learned_noise import LearnedNoise
 from .._uncertainty.mean_fit import MeanFit, linearise_fit
 from .._uncertainty.posterior import Posterior
@@ -88,7 +89,8 @@ def load_fit(saved: Plain) -> Fit:
         solution["rivals"],
     )
     mean = linearise_fit(sample, scaling, members, solution["precision"], SERIAL)
-    uncertainty = _load_uncertainty(saved["uncertainty"], mean)
+    known = recipe.absolute_sigma
+    uncertainty = KnownNoise.of(mean) if known else _load_uncertainty(saved["uncertainty"], mean)
     noise = _load_noise(saved["noise"], uncertainty)
     if saved["uncertainty"]["kind"] == "learned noise":
         uncertainty = LearnedNoise.under(uncertainty, noise)

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .batch import Array, dot, order_for, take
+from .bounds import bounded_step
 from .normal_equations import factorise, gram_diagonal
 from .problem import Linearisation, Problem
 from .stopping import StoppingRules
@@ -48,7 +49,7 @@ class Search:
         # From one start, problems that differ only in their targets share a Jacobian.
         if not problem.differs_only_in_targets:
             start = self._spread(start, n_problems)
-        first = problem.linearise(start)
+        first = problem.linearise(problem.model.confined(start))
         self.point = Linearisation(*(self._spread(part, n_problems) for part in first))
         self.cost = problem.cost(self.point.theta, self.point.rss)
         self.damping = np.full(n_problems, damping)
@@ -60,13 +61,16 @@ class Search:
         point, penalty = self.point, self.problem.penalty
         slope = point.gradient - penalty * point.theta
         ridge = self.damping[:, None] * self.scale
+        if (bounds := self.problem.model.bounds) is not None:
+            return bounded_step(point.system, ridge + penalty, slope, point.theta, bounds)
         step = factorise(point.system, ridge + penalty).solve(slope)
         return step, dot(step, slope + ridge * step)
 
     def attempt(self, step: Array, gain: Array, reuse_system: bool = False) -> Array:
         """Take each step that lowers its cost, and return the ratios to ``gain``."""
         system = self.point.system if reuse_system else None
-        trial = self.problem.linearise(self.point.theta + step, self.cost, system)
+        theta = self.problem.model.confined(self.point.theta + step)
+        trial = self.problem.linearise(theta, self.cost, system)
         cost = self.problem.cost(trial.theta, trial.rss)
         ratio = (self.cost - cost) / gain
         accepted = (cost < self.cost) & np.isfinite(dot(trial.gradient, trial.gradient))

@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 
+import numpy as np
+
 from .batch import Array
 
 
@@ -31,6 +33,8 @@ class Model(ABC):
     standardised = False
     #: Relative error of the Jacobian's columns, which decides its rank.
     derivative_error = 1e-15
+    #: The least and the greatest value of each parameter, ``(2, p)``, if any is finite.
+    bounds: Array | None = None
 
     @property
     @abstractmethod
@@ -48,6 +52,10 @@ class Model(ABC):
     @abstractmethod
     def evaluate(self, theta: Array, inputs: Array) -> Evaluation:
         """Start work on inputs of shape ``(batch or 1, n_features, n)``."""
+
+    def confined(self, theta: Array) -> Array:
+        """The nearest parameters within the bounds."""
+        return theta if self.bounds is None else np.clip(theta, *self.bounds)
 
     def for_refits(self) -> "Model":
         """The same model, with derivatives that may trade digits for speed."""

@@ -78,6 +78,7 @@ def _safe_stride(limits: Limits, size: Array) -> Array:
     move *= np.fmin(1, 1e12 * size / reach)[:, None]
     trials = limits.select(np.repeat(np.arange(len(limits)), len(PROBES)))
     theta = (limits.theta + move[:, None] * PROBES[:, None]).reshape(len(trials), -1)
+    theta = limits.problem.model.confined(theta)
     cost = limits.problem.cost(theta, limits.problem.sum_of_squares(theta))
     inside = np.logical_and.accumulate((trials.ratios(cost) < 1).reshape(len(limits), -1), axis=1)
     stride = np.fmax.reduce(

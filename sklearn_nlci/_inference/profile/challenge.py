@@ -29,6 +29,7 @@ def challenge(limits: Limits, distance: Array, ends: Point, size: Array, others:
     result, doubted = distance.copy(), np.arange(len(limits))
     for _ in range(MAX_CHALLENGES * bool(len(others))):
         span = np.fmin(distance, np.where(ends.slope > 0, 1 / ends.slope, np.inf))
+        span = np.where(span > 0, span, MARGIN * size[doubted])  # an estimate on its bound
         best = _best_beyond(limits, distance, ends, span, others)
         if not len(won := np.flatnonzero(best.ratio < 1)):
             break

@@ -160,7 +160,7 @@ def has_tangled_region(fit: Fit) -> bool:
     if (np.abs(np.log(ratios)) < np.log(TANGLED)).all():
         return False
     scores = critical[..., None] * [-1, 1]
-    cells = np.nonzero(scores)
+    cells = np.nonzero(scores * estimate.unit_variance[0, ..., None])
     task = _task(fit, estimate, scores, 0, theta[0], costs[0], cells)
     distance = quick_limits(task.limits, task.root, task.guess, task.size, persist=False)[0]
     return not (np.abs(np.log(distance / task.guess)) < np.log(TANGLED)).all()

@@ -128,7 +128,9 @@ class _Walk:
         distance = self.inside.distance
         value = np.abs(self.limits.centre + self.limits.signs * distance)
         vanished = self.stride < LEAST_STRIDE * np.fmin(value, distance)
-        return ((self.setbacks >= WALL_SETBACKS) | vanished) & self.settled & (distance > 0)
+        # Only a bound can stop a walk before its first step.
+        moved = (distance > 0) | (self.limits.problem.model.bounds is not None)
+        return ((self.setbacks >= WALL_SETBACKS) | vanished) & self.settled & moved
 
     def keep(self, going: Array) -> Array:
         index = np.flatnonzero(going)
