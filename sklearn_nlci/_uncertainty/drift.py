@@ -1,11 +1,11 @@
 """Doubt about a network outside the region that its data fill.
 
 The weights' covariance already widens in gaps, but it misses two things. Past the range of an
-input, units level off where the truth need not. The doubt there is the network's departure
-from its own tangent at the edge, and more if the curve was steepening towards that edge. And
-where inputs move together, the data say nothing of the bends across them. So outside the range
-along each principal axis, the slopes may differ as much as they do within the data. Both are
-zero at every training row, and both are bounded.
+input, units level off where the truth need not. The doubt there is the network's departure from
+its own tangent at the edge, more if the curve was steepening towards that edge, and a bend too
+slight for the data to show. And where inputs move together, the data say nothing of the bends
+across them. So outside the range along each principal axis, the slopes may differ as much as
+they do within the data. Both are zero at every training row, and both are bounded.
 """
 
 from dataclasses import dataclass
@@ -14,11 +14,14 @@ import numpy as np
 
 from .._models.members import Members
 from .._solver.batch import Array, spread_rows
+from .mean_fit import MeanFit
 
 # Deviations past an edge, for each unit of slope by which the network departs from its tangent,
 # and by which that is steeper than a chord. Units already level off at the edge, and so
 # understate both.
-PER_DEPARTURE, PER_STEEPENING = 3.0, 4.0
+PER_DEPARTURE, PER_STEEPENING = 2.5, 3.5
+# A bend of a few standard errors is lost in the noise, and is some times larger past the edge.
+PER_MEAN_ERROR = 9.0
 # The chord reaches this many standard deviations back, which is about to the middle.
 CHORD = 2.0
 # Past this many standard deviations of an input, the edge says no more, and doubt stops growing.
@@ -39,17 +42,22 @@ class Drift:
     axis_limits: Array  # (2, n_inputs, 1)
     slope_variance: Array  # (n_outputs, n_inputs) over the training rows
     ceiling: Array  # (n_outputs, 1) on the variance
+    mean_error: Array  # (n_outputs, 1) the standard error of the overall mean
 
     @classmethod
-    def around(cls, members: Members, inputs: Array, targets: Array) -> "Drift":
-        """For the training rows' ``(n_inputs, n)`` inputs and ``(n_outputs, n)`` targets."""
+    def around(cls, fit: MeanFit, variance: Array) -> "Drift":
+        """``variance`` is each output's s^2."""
+        members, inputs = fit.members, fit.scaling.inputs(fit.sample.X)[0]
         axes = np.linalg.eigh(inputs @ inputs.T)[1]
         rows = inputs[None, :, spread_rows(inputs.shape[1], SLOPE_ROWS)]
         base, moves = members.mean(rows), STEP * np.eye(len(inputs))[..., None]
         slope_variance = np.array([np.var(members.mean(rows + m) - base, axis=1) for m in moves])
-        ceiling = (MOST_RANGES * np.ptp(targets, axis=1, keepdims=True)) ** 2
+        ceiling = (MOST_RANGES * np.ptp(fit.sample.Y, axis=0) / fit.scaling.y_scale)[:, None] ** 2
+        mean_error = np.sqrt(variance / fit.precision.sum(axis=1))[:, None]
         limits, axis_limits = _limits(inputs), _limits(axes.T @ inputs)
-        return cls(members, limits, axes, axis_limits, slope_variance.T / STEP**2, ceiling)
+        return cls(
+            members, limits, axes, axis_limits, slope_variance.T / STEP**2, ceiling, mean_error
+        )
 
     def variance(self, inputs: Array) -> Array:
         """``(n_outputs, n)``, at ``(1, n_inputs, n)`` inputs."""
@@ -72,7 +80,7 @@ class Drift:
         onset = _onset(distance)
         steepening = onset * np.clip(np.sign(tangent) * (tangent - chord), 0, np.abs(tangent))
         slope = np.hypot(PER_DEPARTURE * (tangent - onwards), PER_STEEPENING * steepening)
-        return (slope * HORIZON * onset) ** 2
+        return onset**2 * ((HORIZON * slope) ** 2 + (PER_MEAN_ERROR * onset * self.mean_error) ** 2)
 
 
 def _onset(distance: Array) -> Array:

@@ -128,9 +128,7 @@ class Posterior(Uncertainty):
 
     @cached_property
     def _drift(self) -> Drift:
-        fit = self.mean
-        inputs, targets = fit.scaling.inputs(fit.sample.X), fit.scaling.targets(fit.sample.Y)
-        return Drift.around(fit.members, inputs[0], targets[0])
+        return Drift.around(self.mean, self.variance)
 
     def _drift_variance(self, inputs: Array) -> Array:
         return self.flexibility**2 * self._drift.variance(inputs)
