@@ -18,6 +18,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from typing import cast
 
 import numpy as np
 from scipy.special import logsumexp
@@ -43,6 +44,8 @@ SEASONALS = {None: 0.4, 1.0: 0.2, 0.8: 0.1, 0.6: 0.1, 0.35: 0.1, 0.0: 0.1}
 STEPS_PER_DEVIATION = 10
 # The differences may use up this share of a short series.
 MOST_USED_UP = 0.6
+# Waiting for the lags may use up one part in so many.
+WARM_UP_PARTS = 5
 # The prior deviation of the k-th lag's coefficient is this over the root of k.
 LAG_DEVIATION = 0.6
 # That of a regressor's effect, in deviations of the remainder.
@@ -85,13 +88,14 @@ class Evidence:
 def weigh(series: Array, exog: Array, lags: Array, season: int, may_log: bool) -> Evidence:
     """``exog`` is ``(n, k)``, and ``lags`` rise."""
     series = series / unit_of(series)
-    priors = _candidates(len(series), season, may_log and bool(series.min() > 0))
-    n_rows = len(series) - max(candidate.order for candidate in priors)
-    candidates = list(priors)
+    candidates = _candidates(len(series), season, may_log and bool(series.min() > 0))
+    # Rows whose lags are not known yet would count against every autoregression.
+    start = max(min(lags[-1] + 1, len(series) // WARM_UP_PARTS), *(c.order for c in candidates))
+    n_rows = len(series) - start
     parts = blocks(len(candidates), 4 * BLOCK // (len(series) * (len(lags) + exog.shape[1] + 1)))
     results = [_regress(candidates[part], series, exog, lags, n_rows) for part in parts]
     roots, by_order = (np.concatenate(arrays) for arrays in zip(*results))
-    weights = np.array(list(priors.values()))
+    weights = np.array([_prior(candidate, start) for candidate in candidates])
     return Evidence(candidates, weights / weights.sum(), roots, by_order, n_rows)
 
 
@@ -100,19 +104,24 @@ def unit_of(series: Array) -> float:
     return float(np.abs(series).max()) or 1.0
 
 
-def _candidates(length: int, season: int, may_log: bool) -> dict[Differences, float]:
+def _candidates(length: int, season: int, may_log: bool) -> list[Differences]:
     seasonals, logs = list(SEASONALS) if season > 1 else [None], (False, True)[: 1 + may_log]
-    priors = {}
-    # A fixed slope is first learned from one season, as if it could be far steeper than is
-    # typical. It gets back what that costs it, which is less if the level wanders.
-    vagueness = max(STEPS_PER_DEVIATION / season, 1)
-    for seasonal, slope, (level, persistence), log in product(seasonals, SLOPES, LEVELS, logs):
-        candidate = Differences(level, slope, seasonal, season, persistence, log)
-        if candidate.order <= MOST_USED_UP * length:
-            refund = vagueness ** (1 if level == 1 else 0.5) if slope == 1 else 1
-            prior = SEASONALS[seasonal] * SLOPES[slope] * LEVELS[level, persistence]
-            priors[candidate] = prior * refund
-    return priors
+    candidates = (
+        Differences(level, slope, seasonal, season, persistence, log)
+        for seasonal, slope, (level, persistence), log in product(seasonals, SLOPES, LEVELS, logs)
+    )
+    return [candidate for candidate in candidates if candidate.order <= MOST_USED_UP * length]
+
+
+def _prior(candidate: Differences, start: int) -> float:
+    level = LEVELS[cast(float, candidate.level), candidate.persistence]
+    prior = level * SLOPES[candidate.slope] * SEASONALS[candidate.seasonal]
+    if candidate.slope != 1:
+        return prior
+    # A fixed slope is first learned from the values before the start, as if it could be far steeper
+    # than is typical. It gets back what that costs it, which is less if the level wanders.
+    vagueness = max(STEPS_PER_DEVIATION / max(start - 2, 1), 1)
+    return prior * vagueness ** (1 if candidate.level == 1 else 0.5)
 
 
 def _regress(
