@@ -11,6 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from saved_models import FOLDER
 from scipy import stats
 from scipy.signal import lfilter
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from statsmodels.tsa.arima.model import ARIMA
@@ -98,6 +100,17 @@ def test_a_curve_or_a_pipeline_of_the_users_sees_the_series_itself():
     assert_allclose(found, np.polyval(np.polyfit(series[:-1], series[1:], 1), [0, 1]), atol=1e-5)
     pipeline = make_pipeline(FunctionTransformer(np.log), DEFAULT)
     assert Forecaster(pipeline, 1).fit(series).transforms_ == ()
+
+
+def test_a_frozen_estimator_forecasts_alone():
+    fitted = clone(LINE).fit(OUTSIDE[:50, None], 0.5 * OUTSIDE[:50] + NOISE[:50])
+    forecaster = Forecaster(FrozenEstimator(fitted), 1).fit(WALK)
+    assert_allclose(forecaster.predict(1), fitted.predict([WALK[-1:]]))
+
+
+def test_a_series_that_rests_on_zero_has_no_negative_paths():
+    counts = np.random.default_rng(0).poisson(1 + PATTERN / 3)
+    assert Forecaster(DEFAULT, 1, season=12).fit(counts).sample_paths(12).min() == 0
 
 
 def test_stated_differences_lags_and_regressors_are_least_squares_on_those():

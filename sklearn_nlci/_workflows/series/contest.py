@@ -10,18 +10,24 @@ from typing import Any
 
 import numpy as np
 from scipy.special import expit
+from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
+from ..._estimators.analysis import Analysis
 from ..._estimators.networks import LogisticSumRegressor, NetworkRegressor
-from ..._fitting.record import Fit
 from ..._fitting.structure import leftover_structure
 from ..._inference.differencing import Differences, lagged
-from ..._inference.persistence import Evidence
+from ..._inference.linear_paths import N_PICKS, pick_models
+from ..._inference.persistence import Evidence, weigh
+from ..._inference.series import SeriesModel
+from ..._noise.support import find_support
 from ..._solver.batch import Array
+from ..._solver.threads import numerical_work
 from ..._uncertainty.mean_fit import LEAST_UNEXPLAINED
-from ..wrappers import is_search
+from ..wrappers import is_search, unwrap
+from .windows import check_values
 
 # These learn their own units. Anything else may count on positive values, or on a formula.
 UNIT_FREE = (
@@ -44,9 +50,47 @@ TAIL_DOF, SCALE_STEPS = 8, 8
 FEWEST_ROWS = 10
 
 
-def is_unit_free(estimator: Any) -> bool:
+def fit_with_rivals(
+    estimator: Any, values: Array, exog: Array, lags: Array, season: int
+) -> tuple[Any, SeriesModel]:
+    """The fitted clone, and the rest of what a forecaster needs."""
+    if _is_unit_free(estimator):
+        with numerical_work():
+            evidence = weigh(values, exog, lags, season, may_log=True)
+            differences = _choose_differences(evidence, values, exog, lags)
+        fitted, inner, odds = fit_to(estimator, differences, values, exog, lags), values, ODDS
+    else:
+        differences, odds = Differences(), ODDS_IF_WRITTEN_FOR_THE_SERIES
+        fitted = fit_to(estimator, differences, values, exog, lags)
+        # The rivals keep to the user's scale for the target, and so to its bounds.
+        parts = unwrap(fitted)
+        inner = check_values(parts.inner_values(values[:, None]))
+        with numerical_work():
+            evidence = weigh(inner, exog, lags, season, may_log=not parts.target_transformers)
+    with numerical_work():
+        X, y = _training_rows(differences, inner, exog, lags)
+        share = _estimator_share(evidence, differences, unwrap(fitted).analysis, X, y, odds)
+        share = round(share * N_PICKS) / N_PICKS
+        rivals = pick_models(evidence, inner, exog, lags) if share < 1 else None
+    # Each value predicts the next well enough to show whether a bound stops them.
+    support = find_support(values[:, None], np.r_[values[1], values[:-1]][:, None])
+    bounds = float(support.low[0]), float(support.high[0])
+    return fitted, SeriesModel(values, exog, lags, differences, share, rivals, bounds)
+
+
+def fit_to(
+    estimator: Any, differences: Differences, values: Array, exog: Array, lags: Array
+) -> Any:
+    """A clone, fitted to the remainder that these differences leave."""
+    X, y = _training_rows(differences, values, exog, lags)
+    fitted = clone(estimator).fit(X.copy(), y.copy())
+    unwrap(fitted)  # refuses an estimator that has no intervals
+    return fitted
+
+
+def _is_unit_free(estimator: Any) -> bool:
     """Whether it suits logarithms and differences as well as it does the series itself."""
-    parts = [estimator, *estimator.get_params().values()]
+    parts = [estimator, *clone(estimator).get_params().values()]
     return all(
         isinstance(part, UNIT_FREE) or is_search(part) for part in parts if hasattr(part, "fit")
     )
@@ -60,7 +104,7 @@ def regressors(differences: Differences, exog: Array) -> Array:
     return np.hstack([now - differences.remainder(exog), now])
 
 
-def training_rows(
+def _training_rows(
     differences: Differences, series: Array, exog: Array, lags: Array
 ) -> tuple[Array, Array]:
     """The estimator's X, with the oldest lag first and the regressors last, and its y."""
@@ -69,7 +113,7 @@ def training_rows(
     return X[lags[-1] :], remainder[lags[-1] :]
 
 
-def choose_differences(evidence: Evidence, series: Array, exog: Array, lags: Array) -> Differences:
+def _choose_differences(evidence: Evidence, series: Array, exog: Array, lags: Array) -> Differences:
     """Those of the best linear fit, allowing for the structure that it leaves to a network."""
     leader = evidence.candidates[evidence.probabilities.sum(axis=1).argmax()]
     scales = {candidate.log for candidate in evidence.candidates}
@@ -79,7 +123,7 @@ def choose_differences(evidence: Evidence, series: Array, exog: Array, lags: Arr
     def score(differences: Differences) -> float:
         if len(series) - differences.order - lags[-1] < FEWEST_ROWS:
             return -np.inf
-        X, y = training_rows(differences, series, exog, lags)
+        X, y = _training_rows(differences, series, exog, lags)
         basis = _nested_basis(X)
         structure = (
             np.clip(leftover_structure(X.T, y - basis @ (y @ basis)), *STRUCTURE) - STRUCTURE[0]
@@ -91,28 +135,39 @@ def choose_differences(evidence: Evidence, series: Array, exog: Array, lags: Arr
     return max(options, key=score)
 
 
-def estimator_share(
-    evidence: Evidence, differences: Differences, fit: Fit, X: Array, y: Array, odds: float
+def _estimator_share(
+    evidence: Evidence,
+    differences: Differences,
+    analysis: Analysis,
+    X: Array,
+    y: Array,
+    odds: float,
 ) -> float:
     """Its posterior probability. ``y`` is in the units of the fit's own sample."""
+    sample = analysis.fit.sample
+    rows = sample.source_row
+    if len(rows) != len(y) or not np.allclose(sample.Y[rows, 0], y, 0, 1e-6 * np.abs(y).max()):
+        return 1.0  # it was frozen after a fit to other rows, so these cannot judge it
+    if sample.n_rows == 1:
+        return 0.0  # an exact series left it only copies of one row
+    fit = analysis.fit_with_noise()
     y = (y - fit.scaling.y_shift) / fit.scaling.y_scale
     # Linear fits to the constant, and then to one more column at a time, from the newest lag.
     basis = _nested_basis(X)
     residuals = y[:, None] - np.cumsum(basis * (y @ basis), axis=1)
     linear = residuals / np.maximum(1 - np.cumsum(basis**2, axis=1), LEAST_UNEXPLAINED)
-    rows = fit.sample.source_row
     errors, noise = (fit.residuals / fit.unexplained_share)[0, rows], fit.training_noise()[0, rows]
     # The rivals have their own way with changing noise, so a law for it gets half the credit.
     levels = (np.ones_like(noise), noise + fit.rounding)
-    own = np.mean([_fit_to(errors[:, None], level, fit.rounding) for level in levels])
-    gain = own - _fit_to(linear, levels[0], fit.rounding)
+    own = np.mean([_t_likelihood(errors[:, None], level, fit.rounding) for level in levels])
+    gain = own - _t_likelihood(linear, levels[0], fit.rounding)
     gain -= OPTIMISM * fit.recipe.flexibility(fit) * max(fit.effective_params - 2, 0)
     gain *= min(evidence.n_rows / len(y), 1)  # the rivals were judged on those rows only
     alike = np.logaddexp.reduce([*map(evidence.log_probability, _alike(evidence, differences))])
     return float(expit(alike + gain + np.log(odds)))
 
 
-def _fit_to(errors: Array, levels: Array, rounding: float) -> float:
+def _t_likelihood(errors: Array, levels: Array, rounding: float) -> float:
     """The best column's log-likelihood under Student's t, so that no few rows decide it."""
     squares = (errors**2 + rounding**2) / levels[:, None] ** 2
     scale = squares.mean(axis=0)

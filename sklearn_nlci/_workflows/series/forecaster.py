@@ -5,35 +5,26 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..._estimators import validation as check
 from ..._estimators.reporting import reported
 from ..._estimators.validation import RandomState
 from ..._inference.differencing import Differences
-from ..._inference.linear_paths import N_PICKS, linear_paths, pick_models
-from ..._inference.paths import Step, step_from_fit, steps_from_draws, steps_from_replicates
-from ..._inference.persistence import weigh
-from ..._inference.replicates import Replicates, Stream
-from ..._inference.resampling import SCHEMES
 from ..._inference.series import SeriesModel
-from ..._noise.support import find_support
 from ..._saving.saved import Saved
 from ..._solver.batch import Array
-from ..._solver.threads import numerical_work
-from ..._uncertainty.posterior import Posterior
 from ..wrappers import Unwrapped, unwrap
 from . import contest
 from .exog import check_exog, check_future_exog, column_names
 from .seasons import FEWEST_CYCLES, find_season
+from .simulation import N_PATHS, estimator_means, simulate_paths
 from .times import index_step
 from .windows import check_lags, check_values
 
-N_PATHS = 4000
 # Extreme limits get more paths, so that this many lie beyond each.
 PATHS_IN_A_TAIL, MAX_PATHS = 20, 1_000_000
-N_REFITS = 499
 # The estimator needs so many rows, beyond those that the lags and the differences use up.
 FEWEST_ROWS = 3
 
@@ -135,9 +126,9 @@ class Forecaster(Saved, MetaEstimatorMixin, BaseEstimator):
         if differences is None:
             if self.season == "auto":
                 season = find_season(values, clock and clock[0])
-            fitted, model = self._fit_with_rivals(values, table, lags, season)
+            fitted, model = contest.fit_with_rivals(self.estimator, values, table, lags, season)
         else:
-            fitted = self._fit_clone(*contest.training_rows(differences, values, table, lags))
+            fitted = contest.fit_to(self.estimator, differences, values, table, lags)
             model = SeriesModel(values, table, lags, differences)
         self.estimator_, self._series = fitted, model
         self.season_ = season if season > 1 else None
@@ -174,9 +165,9 @@ class Forecaster(Saved, MetaEstimatorMixin, BaseEstimator):
         """
         table = self._whole_exog(steps, exog)
         if self._series.rivals is None:
-            means = self._estimator_means(table)
+            means = estimator_means(*self._parts, table)
         else:
-            paths, replicates = self._paths(table, N_PATHS)
+            paths, replicates = simulate_paths(*self._parts, table, N_PATHS)
             means = reported(paths.mean(axis=1), replicates)
         if self._clock is None:
             return means
@@ -220,7 +211,9 @@ class Forecaster(Saved, MetaEstimatorMixin, BaseEstimator):
                 f"confidence_level={confidence_level} would need {n_paths:,} paths, and the limit "
                 f"is {MAX_PATHS:,}. Use a lower level."
             )
-        paths, replicates = self._paths(table, n_paths, n_resamples, resampling, random_state)
+        paths, replicates = simulate_paths(
+            *self._parts, table, n_paths, n_resamples, resampling, random_state
+        )
         limits = np.quantile(paths, [tail, 1 - tail], axis=1, method="weibull").T
         if replicates is not None and replicates.spoiled(tail / self._series.share):
             limits[...] = np.nan
@@ -271,13 +264,19 @@ class Forecaster(Saved, MetaEstimatorMixin, BaseEstimator):
             check.check_count("n_resamples", n_resamples, 2)
         # A handful of paths must still be a fair sample of the models and of the noise.
         count = max(n_paths, N_PATHS)
-        paths, replicates = self._paths(table, count, n_resamples, resampling, random_state)
+        paths, replicates = simulate_paths(
+            *self._parts, table, count, n_resamples, resampling, random_state
+        )
         paths = reported(paths.T[:n_paths], replicates)
         if self._clock is None:
             return paths
         import pandas as pd
 
         return pd.DataFrame(paths, columns=self._future_index(steps))
+
+    @property
+    def _parts(self) -> tuple[Unwrapped, SeriesModel]:
+        return unwrap(self.estimator_), self._series
 
     def _stated_season(self) -> int:
         if self.season is None or (isinstance(self.season, str) and self.season == "auto"):
@@ -294,42 +293,6 @@ class Forecaster(Saved, MetaEstimatorMixin, BaseEstimator):
             )
         return Differences.plain(int(self.difference), season)
 
-    def _fit_clone(self, X: Array, y: Array) -> Any:
-        fitted = clone(self.estimator).fit(X.copy(), y.copy())
-        unwrap(fitted)  # refuses an estimator that has no intervals
-        return fitted
-
-    def _fit_with_rivals(
-        self, values: Array, exog: Array, lags: Array, season: int
-    ) -> tuple[Any, SeriesModel]:
-        if contest.is_unit_free(self.estimator):
-            with numerical_work():
-                evidence = weigh(values, exog, lags, season, may_log=True)
-                differences = contest.choose_differences(evidence, values, exog, lags)
-            X, y = contest.training_rows(differences, values, exog, lags)
-            fitted, inner, odds = self._fit_clone(X, y), values, contest.ODDS
-        else:
-            differences, odds = Differences(), contest.ODDS_IF_WRITTEN_FOR_THE_SERIES
-            X, y = contest.training_rows(differences, values, exog, lags)
-            fitted = self._fit_clone(X, y)
-            # The rivals keep to the user's scale for the target, and so to its bounds.
-            parts = unwrap(fitted)
-            inner = check_values(parts.inner_values(values[:, None]))
-            with numerical_work():
-                evidence = weigh(inner, exog, lags, season, may_log=not parts.target_transformers)
-        with numerical_work():
-            X, y = contest.training_rows(differences, inner, exog, lags)
-            analysis, share = unwrap(fitted).analysis, 0.0
-            if analysis.fit.sample.n_rows > 1:  # an exact series leaves it only copies of one row
-                fit = analysis.fit_with_noise()
-                share = contest.estimator_share(evidence, differences, fit, X, y, odds)
-            share = round(share * N_PICKS) / N_PICKS
-            rivals = pick_models(evidence, inner, exog, lags) if share < 1 else None
-        # Each value predicts the next well enough to show whether a bound stops them.
-        support = find_support(values[:, None], np.r_[values[1], values[:-1]][:, None])
-        bounds = float(support.low[0]), float(support.high[0])
-        return fitted, SeriesModel(values, exog, lags, differences, share, rivals, bounds)
-
     def _whole_exog(self, steps: int, exog: Any) -> Array:
         """A row of regressors for each past value and then each step. It may have no columns."""
         check_is_fitted(self)
@@ -338,85 +301,8 @@ class Forecaster(Saved, MetaEstimatorMixin, BaseEstimator):
         future = check_future_exog(exog, steps, index, past.shape[1], self._exog_names)
         return np.vstack([past, future])
 
-    @numerical_work()
-    def _paths(
-        self,
-        exog: Array,
-        n_paths: int,
-        n_resamples: int | None = None,
-        resampling: str | None = None,
-        random_state: RandomState = None,
-    ) -> tuple[Array, Replicates | None]:
-        """``(steps, n_paths)`` values, and the refits behind them if there were any."""
-        fitted, model = unwrap(self.estimator_), self._series
-        seed = fitted.analysis.seed(random_state)
-        own_rng, rivals_rng, order_rng = np.random.default_rng([seed, Stream.PATHS]).spawn(3)
-        n_own, parts, replicates = round(model.share * n_paths), [], None
-        if resampling is not None:
-            check.check_choice("resampling", resampling, SCHEMES)
-        if n_own:
-            fit = fitted.analysis.fit_with_noise()
-            if isinstance(fit.uncertainty, Posterior) and not (n_resamples or resampling):
-                count, advance = n_own, steps_from_draws(fit, fit.uncertainty, n_own, own_rng)
-            else:
-                replicates = fitted.analysis.resample(n_resamples or N_REFITS, resampling, seed)
-                count = n_own + -n_own % len(replicates.theta)
-                advance = steps_from_replicates(replicates, count, own_rng)
-            remainders = self._follow(fitted, advance, exog, count)[:, :n_own]
-            parts.append(model.differences.restore(model.values, remainders))
-        if model.rivals is not None:
-            inner = fitted.inner_values(model.values[:, None])[:, 0]
-            paths = linear_paths(model.rivals, inner, exog, model.lags, n_paths - n_own, rivals_rng)
-            parts.append(fitted.outer_values(paths.reshape(-1, 1)).reshape(paths.shape))
-        paths = np.hstack(parts)[:, order_rng.permutation(n_paths)]
-        for step, values in enumerate(paths):
-            _check_finite(values, step)
-        return paths.clip(*model.bounds), replicates
-
-    @numerical_work()
-    def _estimator_means(self, exog: Array) -> Array:
-        """The mean of paths from the fit itself, which its doubt moves neither up nor down."""
-        fitted, model = unwrap(self.estimator_), self._series
-        fit = fitted.analysis.fit_with_noise()
-        rng, means = np.random.default_rng(fit.recipe.seed), []
-
-        def advance(rows: Array) -> Array:
-            mean, observed = step_from_fit(fit, rows, rng)
-            means.append(mean[:, 0])
-            return observed
-
-        observed = self._follow(fitted, advance, exog, N_PATHS)
-        # The mean given the past is less noisy, but a transform does not preserve it.
-        transformed = fitted.target_transformers or model.differences.log
-        remainders = observed if transformed else np.array(means)
-        return model.differences.restore(model.values, remainders).mean(axis=1).clip(*model.bounds)
-
-    def _follow(self, fitted: Unwrapped, advance: Step, exog: Array, n_paths: int) -> Array:
-        """``(steps, n_paths)`` remainders from the estimator. All start from the real last lags."""
-        model = self._series
-        differences, depth = model.differences, model.lags[-1]
-        steps = len(exog) - len(model.values)
-        remainders = np.empty((depth + steps, n_paths))
-        remainders[:depth] = differences.remainder(differences.scaled(model.values)[:, None])[
-            -depth:
-        ]
-        for step, row in enumerate(contest.regressors(differences, exog)[-steps:]):
-            lagged = remainders[depth + step - model.lags[::-1]].T
-            X = np.hstack([lagged, np.tile(row, (n_paths, 1))])
-            remainders[depth + step] = fitted.outer_values(advance(fitted.checked_rows(X)))[:, 0]
-            _check_finite(remainders[depth + step], step)
-        return remainders[depth:]
-
     def _future_index(self, steps: int) -> Any:
         import pandas as pd
 
         last, step = self._clock  # type: ignore[misc]
         return pd.Index([last[0] + step * k for k in range(1, steps + 1)], name=last.name)
-
-
-def _check_finite(values: Array, step: int) -> None:
-    if not np.isfinite(values).all():
-        raise ValueError(
-            f"Some simulated paths blow up, or leave the model's domain, at step {step + 1}. "
-            "Forecast fewer steps, or use a bounded model such as a network."
-        )
