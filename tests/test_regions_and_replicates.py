@@ -69,6 +69,12 @@ def test_regions_follow_noise_that_varies():
     assert_rate(np.mean(hits), 0.95, len(hits))
 
 
+@pytest.mark.parametrize("method", ["delta", "profile"])
+def test_a_region_ends_at_a_bound(method):
+    model = CurveRegressor(growth, bounds={"top": (0, 21.6)}).fit(*load_bean_root())
+    assert list(model.joint_region(method=method).contains([[21.6, 6.4], [21.601, 6.4]])) == [1, 0]
+
+
 def test_regions_refuse_what_they_cannot_do(root):
     for parameters in ("top", ("top", 0), (0, 1, 2)):
         with pytest.raises(ValueError, match="two different parameters"):

@@ -76,7 +76,10 @@ def learn_noise(choice: str, plain: Uncertainty, dofs: Array, free: bool) -> Noi
     errors /= np.maximum(size, fit.rounding)[:, None] * held_out_ratio
     # Intervals add the members' disagreement, of which the residuals already hold some.
     disagreement = fit.members.values(all_rows[0].inputs[None]).var(axis=0)
-    errors /= np.sqrt(1 + disagreement / (levels[:, None] * scales) ** 2)
+    # And where a row weighs less than its noise deserves, the weights' doubt is overstated.
+    noise = (levels[:, None] * scales) ** 2
+    surplus = free * fit.leverage * (plain.variance[:, None] / fit.precision - noise)
+    errors /= np.sqrt(1 + (disagreement + surplus) / noise)
     shape = fit_tails(errors, plain.dof)
     return Noise(levels, laws, with_far_tails(shape, errors) if free else shape, support)
 

@@ -40,6 +40,7 @@ class Plane:
     axes: Array  # (2, 2) the user's values are ``centre + coordinates @ axes``
     coordinates: ParameterValues
     dof: float
+    pair: ParameterValues
 
     @classmethod
     def of(cls, fit: Fit, pair: ParameterValues) -> "Plane":
@@ -47,14 +48,15 @@ class Plane:
         axes = np.linalg.qr(fit.covariance.root[0].T @ pair.gradient(theta)).R
         slopes = pair.slopes @ np.linalg.inv(axes)
         coordinates = replace(pair, offsets=-theta @ slopes, slopes=slopes, bounds=None)
-        return cls(fit, estimate.centre[0], axes, coordinates, float(estimate.dof.min()))
+        return cls(fit, estimate.centre[0], axes, coordinates, float(estimate.dof.min()), pair)
 
     def statistic(self, points: Array, method: str) -> Array:
-        """At ``(n, 2)`` values of the parameters. It is infinite outside the model's domain."""
+        """At ``(n, 2)`` values of the parameters. It is infinite outside their bounds or domain."""
         fit, places = self.fit, (points - self.centre) @ np.linalg.inv(self.axes)
         factor = fit.uncertainty.roots()[0].T @ self.coordinates.slopes[0]
         covariance = fit.variance.mean() * factor.T @ factor
         wald = np.sum(places * np.linalg.solve(covariance, places.T).T, axis=1)
+        wald[(points != self.pair.confined(points.T[None])[0].T).any(axis=1)] = np.inf
         if method == "delta" or np.sqrt(fit.variance.mean()) < LEAST_NOISE * fit.rounding:
             return wald
         return np.where(wald > 0, wald * self._rise(places) / np.sum(places**2, axis=1), 0)
