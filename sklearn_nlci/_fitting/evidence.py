@@ -13,6 +13,7 @@ Neural Computation, 4, 448-472.
 
 import numpy as np
 
+from .._models.network import Network
 from .._solver.batch import Array
 from .._solver.normal_equations import factorise
 from .._solver.problem import Linearisation
@@ -23,8 +24,8 @@ from .._uncertainty.posterior import residual_freedom
 HIDDEN_SHARE = 0.5
 # Pseudo-weights of a usual size in each group, so that none dies for good.
 PRIOR_WEIGHTS = 0.25
-# With fewer rows than this for each input, a variance of its own mostly fits the noise.
-ROWS_PER_INPUT = 7.0
+# With fewer rows than this for each independent input, a variance of its own fits the noise.
+ROWS_PER_INPUT = 10.0
 # With several inputs, units find directions in the noise. So their weights' decay is raised
 # by this multiple of the noise's share of the response's deviation.
 SEARCH_DECAY = 1.0
@@ -32,10 +33,21 @@ SEARCH_DECAY = 1.0
 MAX_CHANGE = 4.0
 
 
+def independent_inputs(inputs: Array) -> float:
+    """How many of ``(n_inputs, n)`` centred inputs count: one, if they all move together."""
+    products = inputs @ inputs.T
+    return float(np.trace(products) ** 2 / (np.sum(products**2) or 1))
+
+
 def updated_decay(
-    point: Linearisation, penalty: Array, labels: Array, n_inputs: int, n_observations: float
+    point: Linearisation,
+    penalty: Array,
+    network: Network,
+    n_observations: float,
+    n_independent: float,
 ) -> Array:
-    """One update of ``(members, p)`` decays. ``labels`` are `Network.decay_groups`."""
+    """One update of ``(members, p)`` decays."""
+    labels, n_inputs = network.decay_groups, network.sizes[0]
     inverse = factorise(point.system, penalty).inverse_diagonal()
     determined = np.clip(1 - penalty * inverse, 0, 1)
     variance = point.rss / residual_freedom(n_observations, determined.sum(axis=1))
@@ -45,7 +57,9 @@ def updated_decay(
     gamma, squares = determined @ membership, point.theta**2 @ membership
     gamma[:, n_inputs + 1 :] += HIDDEN_SHARE * gamma.cumsum(axis=1)[:, n_inputs:-1]
     tau = (squares + PRIOR_WEIGHTS) / (gamma + PRIOR_WEIGHTS)
-    tau[:, :n_inputs] = _input_variances(squares[:, :n_inputs], gamma[:, :n_inputs], n_observations)
+    tau[:, :n_inputs] = _input_variances(
+        squares[:, :n_inputs], gamma[:, :n_inputs], n_independent / n_observations
+    )
     tau[:, :n_inputs] /= 1 + SEARCH_DECAY * np.sqrt(np.minimum(variance, 1)) * (1 - 1 / n_inputs)
 
     decay = (variance / tau) @ membership.T
@@ -53,12 +67,12 @@ def updated_decay(
     return np.where(np.isfinite(decay), decay, penalty)
 
 
-def _input_variances(squares: Array, gamma: Array, n_observations: float) -> Array:
+def _input_variances(squares: Array, gamma: Array, inputs_per_row: float) -> Array:
     """Each input's prior variance, drawn towards that of them all."""
     n_inputs = squares.shape[1]
     pooled = (squares.sum(axis=1) + PRIOR_WEIGHTS / n_inputs) / (gamma.sum(axis=1) + PRIOR_WEIGHTS)
     # Weights of one variance have a kurtosis of three. A greater one shows that inputs differ.
     own = squares / (gamma + 1e-12) + 1e-12
     alike = np.minimum(3 * own.mean(axis=1) ** 2 / (own**2).mean(axis=1), 1)[:, None]
-    pull = PRIOR_WEIGHTS + (alike * ROWS_PER_INPUT * n_inputs / n_observations) ** 2
+    pull = PRIOR_WEIGHTS + (alike * ROWS_PER_INPUT * inputs_per_row) ** 2
     return (squares + pull * pooled[:, None]) / (gamma + pull)

@@ -120,7 +120,7 @@ class NetworkRecipe(Recipe):
         return network
 
     def _problem(self, network: Network, sample: Sample, scaling: Scaling) -> Problem:
-        penalty = (self.alpha or 0.0) * (network.decay_groups() >= 0)[None]
+        penalty = (self.alpha or 0.0) * (network.decay_groups >= 0)[None]
         return training_problem(network, sample, scaling, sample.precision, penalty)
 
     def _fit_by_evidence(

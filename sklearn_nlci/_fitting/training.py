@@ -16,7 +16,7 @@ from .._solver.marquardt import COLD_DAMPING, Search
 from .._solver.normal_equations import gram_diagonal
 from .._solver.problem import Problem, single_precision_suffices
 from .._solver.workers import Workers
-from .evidence import updated_decay
+from .evidence import independent_inputs, updated_decay
 
 # The decay until the evidence is heard, for so many steps: random weights tell it nothing.
 FIRST_DECAY, WARM_UP_STEPS = 0.05, 5
@@ -50,7 +50,7 @@ class Trainer:
 
         ``stretches`` are those of the starts, which the first decay must not undo.
         """
-        penalty = np.tile(FIRST_DECAY * (self.network.decay_groups() >= 0), (len(starts), 1))
+        penalty = np.tile(FIRST_DECAY * (self.network.decay_groups >= 0), (len(starts), 1))
         self.network.layers(penalty)[0][...] /= np.r_[stretches.max(), stretches][:, None] ** 2
         members = Members(self.network, starts, penalty, 0, True)
         n_rows = FIRST_ROWS
@@ -81,6 +81,7 @@ class Trainer:
         budget = int(np.clip(STAGE_WORK / problem.step_work, fewest, MAX_STEPS))
         stage = _Stage(
             n_observations=problem.n_cells,
+            n_independent=independent_inputs(problem.inputs[0]),
             first=first,
             max_steps=min(budget, self.max_iter),
             settling_steps=last * min(SETTLING_STEPS, budget // 2, self.max_iter),
@@ -99,6 +100,7 @@ class Trainer:
 @dataclass(frozen=True)
 class _Stage:
     n_observations: float
+    n_independent: float  # inputs
     first: bool
     max_steps: int
     settling_steps: int  # after the decay last changes
@@ -113,7 +115,7 @@ def _train(
     search = (
         Search(quick, start, COLD_DAMPING) if stage.first else Search(exact, start, RESUMED_DAMPING)
     )
-    labels, warm_up = network.decay_groups(), WARM_UP_STEPS * stage.first
+    warm_up = WARM_UP_STEPS * stage.first
     history: list[float] = []
     for step in range(stage.max_steps):
         search.attempt(*search.propose())
@@ -121,7 +123,11 @@ def _train(
         # An update costs as much as a step, and the weights need two to follow it.
         if step >= warm_up and (step - warm_up) % 2 == 0:
             decay = updated_decay(
-                search.point, search.problem.penalty, labels, network.sizes[0], stage.n_observations
+                search.point,
+                search.problem.penalty,
+                network,
+                stage.n_observations,
+                stage.n_independent,
             )
             coarse = exact.is_large and _bears_single_precision(search, decay)
             search.switch_to(replace(quick if coarse else exact, penalty=decay))

@@ -59,6 +59,7 @@ class Network(Model):
             start = stop
         return views
 
+    @cached_property
     def decay_groups(self) -> Array:
         """Label the parameters that share a weight decay.
 

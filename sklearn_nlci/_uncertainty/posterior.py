@@ -30,8 +30,9 @@ UNSEEN_FREEDOM = 0.4
 # Near interpolation s^2 is already inflated, so its t keeps this share of the rows as freedom.
 LEAST_FREEDOM = 0.1
 # The evidence can shrink a faint signal to nothing, and its doubt with it. So a fit to mostly
-# noise is never surer than one of this many parameters, which would show two cycles.
-FEWEST_PARAMS = 5.5
+# noise is never surer than one of this many parameters for each feature, which would show two
+# cycles along it. But no fit worth comparing with spends more than this share of the rows.
+FEWEST_PARAMS, MOST_SPENT = 5.5, 1 / 3
 # The decay's bias is estimated at the shrunken weights, and so understates its own worst.
 WORST_BIAS = 3.0
 
@@ -151,7 +152,9 @@ class Posterior(Uncertainty):
     @cached_property
     def _hidden_variance(self) -> Array:
         """``(n_outputs, 1)``: of the signal that stayed in the residuals, seen or not."""
-        lacking = np.maximum(FEWEST_PARAMS - self.mean.leverage.sum(axis=1), 0)
+        n_rows, n_features = self.mean.sample.X.shape
+        fewest = min(FEWEST_PARAMS * n_features, MOST_SPENT * n_rows)
+        lacking = np.maximum(fewest - self.mean.leverage.sum(axis=1), 0)
         noise_share = self.flexibility**2 * np.minimum(self.variance, 1)
         unseen = lacking * noise_share / self.mean.precision.sum(axis=1)
         return ((self.misfit + unseen) * self.variance)[:, None]
