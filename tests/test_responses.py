@@ -68,9 +68,9 @@ def test_a_binary_observation_is_zero_or_one_and_the_bounds_are_saved():
 def test_each_output_has_its_own_bounds():
     rng = np.random.default_rng(0)
     Y = np.column_stack([rng.poisson(1 + SINE), rng.normal(SINE, 0.3)])
-    limits = (
-        LogisticSumRegressor(random_state=0).fit(GRID, Y).predict_interval(GRID, kind="prediction")
-    )
+    model = LogisticSumRegressor(random_state=0).fit(GRID, Y)
+    limits = model.predict_interval(GRID, kind="prediction")
+    assert_array_equal(model.y_bounds_, [[0, np.inf], [-np.inf, np.inf]])
     assert limits[:, 0].min() == 0 and limits[:, 1].min() < -1
 
 

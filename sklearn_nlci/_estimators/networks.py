@@ -87,6 +87,8 @@ class _BaseNetwork(NonlinearRegressor):
         layers = self._shown_layers(_user_layers(fit, fit.members.theta), fit)
         layers[-1][0] += fit.scaling.y_shift
         self.warps_ = [tuple(warp) for warp in fit.scaling.warps]
+        bounds = np.column_stack([fit.noise.support.low, fit.noise.support.high])
+        self.y_bounds_ = bounds[0] if fit.sample.flat else bounds
         self.intercepts_ = [layer[0] for layer in layers]
         self.coefs_ = [layer[1:] for layer in layers]
         self.params_ = cast(Network, fit.model).flattened([layer[None] for layer in layers])[0]
@@ -111,7 +113,7 @@ class LogisticSumRegressor(_BaseNetwork):
         several outputs weighted by their estimated noise.
     noise : {"auto", "constant", "varying"}, default="auto"
         Whether the noise level depends on x. ``"auto"`` lets the data decide, except
-        that with ``alpha=0`` it means constant.
+        that with ``alpha=0`` it means constant. Constant noise has no ``y_bounds_``.
     fit_intercept : bool, default=True
         Whether the output has a constant term.
     n_init : "auto" or int, default="auto"
@@ -137,6 +139,9 @@ class LogisticSumRegressor(_BaseNetwork):
         it is clipped to any bounds that y was found to have.
     warps_ : list of (feature, origin, scale)
         The features that got a compressed copy. Unless some are skewed, it is empty.
+    y_bounds_ : ndarray of shape (2,) or (n_outputs, 2)
+        What predictions and limits are held within: 0 for a response that plainly cannot be
+        negative, 0 and 1 for a proportion, and otherwise infinite.
     params_ : ndarray of shape (n_params,)
         The same numbers in one vector: layer by layer, each unit's bias and then its
         weights.
@@ -236,7 +241,7 @@ class NetworkRegressor(_BaseNetwork):
         several outputs weighted by their estimated noise.
     noise : {"auto", "constant", "varying"}, default="auto"
         Whether the noise level depends on x. ``"auto"`` lets the data decide, except
-        that with ``alpha=0`` it means constant.
+        that with ``alpha=0`` it means constant. Constant noise has no ``y_bounds_``.
     fit_intercept : bool, default=True
         Whether the output has a constant term.
     n_init : "auto" or int, default="auto"
@@ -262,6 +267,9 @@ class NetworkRegressor(_BaseNetwork):
         of the averaged starts.
     warps_ : list of (feature, origin, scale)
         The features that got a compressed copy. Unless some are skewed, it is empty.
+    y_bounds_ : ndarray of shape (2,) or (n_outputs, 2)
+        What predictions and limits are held within: 0 for a response that plainly cannot be
+        negative, 0 and 1 for a proportion, and otherwise infinite.
     params_ : ndarray of shape (n_params,)
         The same numbers in one vector: layer by layer, each unit's bias and then its
         weights.

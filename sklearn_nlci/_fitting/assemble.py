@@ -29,7 +29,7 @@ SETTLED, SETTLED_UNDER_DECAY = 0.02, 0.15
 # exactly would take all the weight.
 LEAST_RELATIVE_NOISE = 1e-3
 # Beside a bound, rows look quiet until the rare large value comes. So in the weights, their noise
-# counts as at least this share of its root mean square.
+# counts as at least this share of its root mean square, for each bound that it has.
 LEAST_BOUNDED_NOISE = 1 / 3
 
 
@@ -98,6 +98,6 @@ def _learned_precision(fit: Fit) -> Array:
     relative = fit.training_noise() * np.sqrt(stated)
     relative = np.maximum(relative, LEAST_RELATIVE_NOISE * relative.max())
     typical = np.sqrt(np.mean(relative**2, axis=1, keepdims=True))
-    bounded = np.isfinite(fit.noise.support.low)[:, None]
-    relative = np.maximum(relative, LEAST_BOUNDED_NOISE * typical * bounded)
+    n_bounds = np.isfinite([fit.noise.support.low, fit.noise.support.high]).sum(axis=0)
+    relative = np.maximum(relative, LEAST_BOUNDED_NOISE * typical * n_bounds[:, None])
     return stated * fit.variance.mean() / relative**2

@@ -54,12 +54,9 @@ def learn_noise(choice: str, plain: Uncertainty, dofs: Array, free: bool) -> Noi
     support = Support.unbounded(len(dofs))
     if free and choice != "constant":
         support = find_support(fit.sample.Y, fit.scaling.responses(_held_out_means(fit).T))
-    bounds = fit.scaling.targets(np.array([support.low, support.high]))[0]
     laws, held_out_ratio = zip(
         *(
-            _learn_laws(
-                choice if visible[output] else "constant", plain, output, rows, bounds[output]
-            )
+            _learn_laws(choice if visible[output] else "constant", plain, output, rows, support)
             for output, rows in enumerate(all_rows)
         )
     )
@@ -94,7 +91,7 @@ def textbook_shape(uncertainty: Uncertainty) -> Textbook:
 
 
 def _learn_laws(
-    choice: str, plain: Uncertainty, output: int, rows: Rows, bounds: Array
+    choice: str, plain: Uncertainty, output: int, rows: Rows, support: Support
 ) -> tuple[tuple[Law, ...], Array]:
     """One output's laws; and each row's level without that row, over its level with it."""
     fit, unchanged = plain.mean, np.ones_like(rows.mean)
@@ -103,12 +100,15 @@ def _learn_laws(
     held_out = rows._replace(mean=_held_out_means(fit)[output])
     # A flexible fit follows a large response, which would then seem to explain its own noise.
     seen = rows if is_parametric(fit) else held_out
+    bounds = fit.scaling.targets(np.array([support.low, support.high]))[0, output]
     laws = _learn_powers(fit, output, seen, bounds) if plain.dof >= LEAST_DOF else ()
     scale = relative_levels(laws, seen)
     own_ratio = scale / relative_levels(laws, rows)
     if laws and is_parametric(fit):
         fit = fit.reweighted(scale[None] ** -2)
     errors, forced = _corrected_residuals(fit, output) / scale, choice == "varying" and not laws
+    if support.binary[output] and not forced:
+        return laws, own_ratio  # its mean settles its variance
     if is_parametric(fit) and not forced and not may_vary_smoothly(rows, errors):
         return laws, unchanged
     smooth = fit_smooth_law(held_out, errors)

@@ -28,7 +28,7 @@ FLOORS = np.array([1e-4, 0.003, 0.01, 0.03, 0.1, 0.3])
 MEAN_SLOPES = np.kron(np.eye(len(FLOORS)), MEAN_POWERS[:, None])
 # A flexible fit can stray onto a bound, so its distance from one counts as at least this share of
 # the average distance.
-LEAST_ROOM = 0.1
+LEAST_ROOM = 1 / 3
 # Weights that say nothing about the noise have the power 0; variances passed as sigma have 0.5,
 # and 1 / sigma passed as weights has 2.
 SIGMA_POWERS = np.arange(-5, 26) / 10
@@ -41,6 +41,10 @@ COUNT_MARGIN = 0.3
 ROOM_MARGIN = 1.0
 # Nearly all data sets that reach a margin have a score statistic above this, which is cheaper.
 LEAST_SCORE = 1.0
+# Each tail of Pearson's test, which so rejects 1% of true counts.
+POISSON_TAIL = 0.005
+# A term that varies less than this is constant but for rounding.
+CONSTANT_TERM = 1e-9
 
 
 class Residuals(NamedTuple):
@@ -141,24 +145,25 @@ def fit_power_of_sigma(rows: Rows, residuals: Residuals) -> PowerOfSigma | None:
 def fit_copies_or_power(rows: Rows, residuals: Residuals) -> PowerOfSigma | None:
     """Whole weights may count copies, which are no more precise than one row: the power 0."""
     counts = (rows.sigma.max() / rows.sigma) ** 2
-    whole = np.ptp(counts.round()) > 0 and np.allclose(counts, counts.round(), rtol=1e-9)
+    whole = np.ptp(counts.round()) > 0 and np.allclose(counts, counts.round())
     blank = PowerOfSigma(np.empty(0), np.empty(0))
     copies = blank.fitted(rows, residuals, -np.ones((1, 1)), margin=0.0) if whole else None
     return copies or fit_power_of_sigma(rows, residuals)
 
 
 def look_like_counts(y: Array, mean: Array, dof: float) -> bool:
-    """Whether they are whole numbers that pass Pearson's test of Poisson scatter, at 1%."""
+    """Whether they are whole numbers that pass Pearson's test of Poisson scatter."""
     if (y < 0).any() or (y % 1).any():
         return False
-    return bool(0.005 < chdtr(dof, np.sum((y - mean) ** 2 / np.maximum(mean, 1))) < 0.995)
+    level = chdtr(dof, np.sum((y - mean) ** 2 / np.maximum(mean, 1)))
+    return bool(POISSON_TAIL < level < 1 - POISSON_TAIL)
 
 
 def score_statistics(terms: Array, residuals: Array) -> Array:
     """For each of ``(k, n)`` terms, a standard normal score of its link to the residuals' size."""
     centred, size = terms - terms.mean(axis=1, keepdims=True), np.abs(residuals)
     lengths = np.linalg.norm(centred, axis=1) * size.std()
-    return centred @ size / np.where(lengths > 1e-9 * size.mean(), lengths, np.inf)
+    return centred @ size / np.where(lengths > CONSTANT_TERM * size.mean(), lengths, np.inf)
 
 
 def _restricted_likelihood(residuals: Residuals, log_factors: Array) -> tuple[Array, Array]:

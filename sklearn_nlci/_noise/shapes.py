@@ -16,7 +16,12 @@ from scipy.special import ndtr, ndtri, stdtrit
 
 from .._solver.batch import Array
 
+# So many knots follow the residuals' quantiles to well within their sampling error.
 N_KNOTS = 101
+# A t takes its width from the central 80% of the errors, which an outlier cannot inflate.
+CENTRAL_LEVEL = 0.9
+# Standardised errors with less variance than this are rounding, and have no shape.
+NO_SPREAD = 1e-12
 # The sample sizes at which the residuals' quantiles get half the weight: against a t of
 # their own central width, and against Student's when nothing speaks against normality.
 HALF_TRUST_IN_SHAPE, HALF_TRUST_IF_NORMAL = 30, 300
@@ -98,15 +103,14 @@ def fit_tails(errors: Array, dof: float) -> Tails:
 def _quantiles(errors: Array, levels: Array, scores: Array) -> Array:
     n, ordered = len(errors), np.sort(errors)
     ranks = np.arange(1, n + 1) / (n + 1)
-    # A t of the width of the central 80%, which an outlier cannot inflate.
-    low, high = np.interp([0.1, 0.9], ranks, ordered)
-    central = (low + high) / 2 + scores * (high - low) / (2 * ndtri(0.9))
+    low, high = np.interp([1 - CENTRAL_LEVEL, CENTRAL_LEVEL], ranks, ordered)
+    central = (low + high) / 2 + scores * (high - low) / (2 * ndtri(CENTRAL_LEVEL))
     empirical = np.interp(levels, ranks, ordered)
     flexible = central + n / (n + HALF_TRUST_IN_SHAPE) * (empirical - central)
 
     centred = errors - errors.mean()
     second, third, fourth = (np.mean(centred**k) for k in (2, 3, 4))
-    if second < 1e-12:
+    if second < NO_SPREAD:
         return scores
     jarque_bera = n / 6 * (third**2 / second**3 + (fourth / second**2 - 3) ** 2 / 4)
     excess = 1 - JARQUE_BERA_5_PERCENT / max(jarque_bera, JARQUE_BERA_5_PERCENT)

@@ -14,7 +14,9 @@ from .._solver.batch import Array, spread_rows
 from .law import Law, Rows
 from .powers import score_statistics
 
+# Quantiles that stand for a variable's ranks: more than the highest cosine has turns.
 N_KNOTS = 17
+# This many rows settle a few dozen coefficients.
 MAX_ROWS = 20_000
 # The fit is to |residual|^POWER: nearly as efficient as squares, and steadier.
 POWER = 1.5
@@ -24,7 +26,13 @@ MAX_RATIO = 6**POWER
 PRIOR = 0.04 * POWER**2
 # Terms in all, and the fewest and most for one variable. Higher ones shrink by this power.
 N_TERMS, TERM_RANGE, SMOOTHNESS = 30, (4, 12), 1.2
-N_ITERATIONS = 8
+# Scoring has settled by then. It changes no log size by more than this in one step.
+N_ITERATIONS, MAX_STEP = 8, 2.0
+# Sizes are at least this share of their mean, so that exact zeros have a logarithm.
+LEAST_SIZE = 1e-9
+# The first-order effect of leaving a row out fails near a leverage of one. Within these
+# limits it stays finite.
+MAX_LEVERAGE, MAX_SHIFT = 0.9, 20.0
 # The variance of size / mean size is about this for normal errors, and is never taken as less.
 LEAST_DISPERSION = 0.5
 # The gain in log-likelihood, overall and for each variable, that pays for having tuned each
@@ -70,7 +78,7 @@ def fit_smooth_law(rows: Rows, residuals: Array) -> SmoothFit:
     used = spread_rows(len(residuals), MAX_ROWS)
     variables = [values[used] for values in (*rows.inputs, rows.mean)]
     size = np.abs(residuals[used]) ** POWER
-    size = size / (size.mean() or 1) + 1e-9
+    size = size / (size.mean() or 1) + LEAST_SIZE
     n_variables = len(variables)
     n_terms = int(np.clip(N_TERMS // n_variables, *TERM_RANGE))
     knots = np.quantile(variables, np.linspace(0, 1, N_KNOTS), axis=1).T
@@ -87,7 +95,7 @@ def fit_smooth_law(rows: Rows, residuals: Array) -> SmoothFit:
         ridge = np.repeat(max(np.mean(excess**2), LEAST_DISPERSION) / prior, n_terms)
         inverse = np.linalg.inv(gram + np.diag(ridge))
         step = inverse @ (basis @ excess - ridge * coefficients)
-        coefficients += step / max(1, np.abs(step @ basis).max() / 2)
+        coefficients += step / max(1, np.abs(step @ basis).max() / MAX_STEP)
         log_size = coefficients @ basis
         offset = np.log(np.mean(size / np.exp(log_size)))
         log_size += offset
@@ -95,12 +103,12 @@ def fit_smooth_law(rows: Rows, residuals: Array) -> SmoothFit:
         energy = (coefficients**2).reshape(n_variables, -1).sum(axis=1)
         prior = (energy + PRIOR / n_variables) / (determined + 1)
 
-    leverage = np.minimum(np.einsum("kn,kn->n", inverse @ basis, basis), 0.9)
+    leverage = np.minimum(np.einsum("kn,kn->n", inverse @ basis, basis), MAX_LEVERAGE)
     ratio = size / np.exp(log_size)
     shift = -leverage / (1 - leverage) * (np.minimum(ratio, MAX_RATIO) - 1)
-    loss = log_size + shift + ratio * np.exp(np.minimum(-shift, 20))
+    loss = log_size + shift + ratio * np.exp(np.minimum(-shift, MAX_SHIFT))
     gain = np.sum(1 - loss) / max(np.mean((ratio - 1) ** 2), LEAST_DISPERSION)
-    held_out_ratio[used] = np.exp(np.maximum(shift, -20) / POWER)
+    held_out_ratio[used] = np.exp(np.maximum(shift, -MAX_SHIFT) / POWER)
     law = SmoothLaw(
         knots,
         coefficients.reshape(n_variables, -1) / POWER,
