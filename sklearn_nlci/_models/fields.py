@@ -16,15 +16,17 @@ from .._solver.batch import Array
 
 # Chance correlations between far rows are about the root of one over this.
 N_WAVES = 64
+# The distance over which the field changes, in standard deviations. What a fit has missed is no
+# smoother than a cycle or two across the data.
+LENGTH = 0.4
 
 
 def unit_field(inputs: Array, n_outputs: int) -> Array:
     """A ``(N_WAVES, n_outputs, n)`` factor of the correlations at ``(n_inputs, n)`` inputs.
 
-    The inputs are standardised. Two typical rows have a correlation of 1 / e, however many
-    inputs there are.
+    The inputs are standardised, and distance is the root mean square over them.
     """
     rng, shape = np.random.default_rng(0), (N_WAVES // 2, n_outputs)
-    frequencies = rng.standard_normal((*shape, len(inputs))) / np.sqrt(len(inputs))
+    frequencies = rng.standard_normal((*shape, len(inputs))) / (LENGTH * np.sqrt(len(inputs)))
     angles = frequencies @ inputs + rng.uniform(0, 2 * np.pi, (*shape, 1))
     return np.concatenate([np.cos(angles), np.sin(angles)]) / np.sqrt(N_WAVES // 2)
