@@ -1,8 +1,8 @@
 """Find the inputs that are earlier responses, and simulate series that feed back through them.
 
-An estimate of persistence is too low, by weight decay and by the bias that every autoregression
-has, and series simulated from it would wander too little. So the fit's linear part is brought
-to least squares, and then corrected by the bias seen in a first round of simulations.
+Persistence is what makes a stable series look broken, and a linear model holds it, beyond the data
+too. Its estimate is too low, as in every autoregression, so it is corrected by the bias seen in a
+first round of simulations.
 
 References
 ----------
@@ -10,7 +10,6 @@ Kilian, L. (1998). Small-sample confidence intervals for impulse response functi
 Economics and Statistics, 80, 218-230.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -28,7 +27,7 @@ LONGEST_LAG, SCREENED_CHANGES = 400, 64
 ROWS_PER_INPUT = 4
 N_FOR_BIAS = 200
 # The bias grows with persistence, so at the estimate it is less than at the truth.
-BIAS_MARGIN = 1.5
+BIAS_MARGIN = 2.0
 
 
 class Lag(NamedTuple):
@@ -69,74 +68,56 @@ def _delay(changes: Array, earlier: Array) -> int:
 
 @dataclass(frozen=True)
 class Feedback:
-    """A stable process like the fit. Rows are in time order, and in the core's units."""
+    """A stable linear process like the series. Rows are in time order, and in the core's units."""
 
-    mean: Callable[[Array], Array]  # of the responses, within the range of the inputs
     X: Array  # (n, d)
     Y: Array  # (n, n_outputs)
     lags: list[Lag]
     gains: Array  # (n_lags,) each lagged input's change for a unit change in its response
-    slopes: Array  # (d, n_outputs) the fit's linear part, which goes on beyond the data
-    correction: Array  # (d, n_outputs) added to those everywhere
+    slopes: Array  # (d, n_outputs)
+    errors: Array  # (n, n_outputs), which get random signs
 
     @classmethod
-    def of(
-        cls, fit: Fit, bends: bool, lags: list[Lag], errors: Array, rng: np.random.Generator
-    ) -> Self:
-        """Without ``bends`` it is linear. The ``(n, n_outputs)`` errors get random signs."""
-        X, Y = fit.sample.X[fit.sample.source_row], fit.sample.Y[fit.sample.source_row]
+    def of(cls, fit: Fit, lags: list[Lag], rng: np.random.Generator) -> Self:
+        rows = fit.sample.source_row
+        X, Y = fit.sample.X[rows], fit.sample.Y[rows]
+        # With few rows, least squares would follow the noise.
+        targets = Y if has_rows_for_lines(X) else fit.predict(X)
         gains = np.array([_slopes(Y[:-k, [q]], X[k:, [j]])[0, 0] for j, q, k in lags])
-        given = X.copy()
         # Where y was transformed and its lags were not, they are put on its scale.
         for (j, q, k), gain in zip(lags, gains):
             X[k:, j] = X[k:, j].mean() + gain * (Y[:-k, q] - Y[:-k, q].mean())
-        none = np.zeros((X.shape[1], Y.shape[1]))
-        links = {j: (np.sort(X[k:, j]), np.sort(given[k:, j])) for j, _, k in lags}
-
-        def mean(rows: Array) -> Array:
-            if not bends:
-                return rows @ none
-            columns = (np.interp(x, *links[j]) if j in links else x for j, x in enumerate(rows.T))
-            return fit.predict(np.column_stack(list(columns)))
-
+        slopes = _slopes(X, targets)
+        # The errors also stand for what a line leaves out, so that the series keep their spread.
+        errors = (fit.standardised_residuals / np.sqrt(fit.precision))[:, rows].T
+        errors *= (Y - X @ slopes).std(axis=0) / (errors.std(axis=0) + fit.rounding)
+        plain = cls(X, Y, lags, gains, slopes, errors)
         if not has_rows_for_lines(X):
-            return cls(mean, X, Y, lags, gains, none, none)
-        fitted = mean(X)
-        plain = cls(mean, X, Y, lags, gains, _slopes(X, fitted), none)
-        unshrunk = replace(plain, correction=_slopes(X, Y - fitted))
-        draws = errors * rng.choice([-1.0, 1.0], (N_FOR_BIAS, len(X), 1))
-        return unshrunk._corrected(
-            -BIAS_MARGIN * _slopes(unshrunk.inputs(draws), draws).mean(axis=0)
-        )
+            return plain
+        signs = rng.choice([-1.0, 1.0], (N_FOR_BIAS, len(X), 1))
+        bias = _slopes(plain.inputs(signs), signs * errors).mean(axis=0)
+        # As much of the correction is made as does not let the series explode.
+        limit, shares = max(plain._growth(), 1), np.linspace(BIAS_MARGIN, 0, 21)
+        options = (replace(plain, slopes=slopes - share * bias) for share in shares)
+        return next(option for option in options if option._growth() <= limit)
 
-    def inputs(self, errors: Array) -> Array:
-        """The ``(B, n, d)`` inputs of series with ``(B, n, n_outputs)`` errors."""
+    def inputs(self, signs: Array) -> Array:
+        """The ``(B, n, d)`` inputs of series whose errors have these ``(B, n, 1)`` signs."""
         X, Y = self.X, self.Y
         columns, outputs, steps = np.array(self.lags).T
-        limits, centre = (X.min(axis=0), X.max(axis=0)), X.mean(axis=0)
-        offset = np.mean(Y - self.mean(X), axis=0)
-        inputs = np.repeat(X[:, None], len(errors), axis=1)
-        departures = np.zeros((len(X) + steps.max(), len(errors), Y.shape[1]))
+        constant = np.mean(Y - X @ self.slopes, axis=0)
+        inputs = np.repeat(X[:, None], len(signs), axis=1)
+        departures = np.zeros((len(X) + steps.max(), len(signs), Y.shape[1]))
         for time, rows in enumerate(inputs):
             # Times before the first row index the zeros at the end.
             rows[:, columns] += self.gains * departures[time - steps, :, outputs].T
-            within = np.clip(rows, *limits)
-            linear = (rows - within) @ self.slopes + (rows - centre) @ self.correction + offset
-            departures[time] = self.mean(within) + linear + errors[:, time] - Y[time]
+            responses = constant + rows @ self.slopes + signs[:, time] * self.errors[time]
+            departures[time] = responses - Y[time]
         return inputs.swapaxes(0, 1)
 
-    def _corrected(self, change: Array) -> Self:
-        """With as much of a change to its slopes as does not make it explode."""
-        limit = max(self._growth(), 1)
-        options = (
-            replace(self, correction=self.correction + share * change)
-            for share in np.linspace(1, 0, 21)
-        )
-        return next(option for option in options if option._growth() <= limit)
-
     def _growth(self) -> float:
-        """The factor by which the linear part's largest mode grows at each step."""
-        n_outputs, slopes = self.Y.shape[1], self.slopes + self.correction
+        """The factor by which its largest mode grows at each step."""
+        n_outputs, slopes = self.Y.shape[1], self.slopes
         companion = np.eye(n_outputs * max(lag.steps for lag in self.lags), k=-n_outputs)
         for (column, output, steps), gain in zip(self.lags, self.gains):
             companion[:n_outputs, (steps - 1) * n_outputs + output] += gain * slopes[column]

@@ -57,15 +57,14 @@ def score_test(
         positions = starts = np.arange(n_rows - window + 1)
         stops = starts + window
     scores = _Scores(fit, weights, _fitted_moves(fit, X, weights, outputs), starts, stops)
-    targets, bends = weights * fit.residuals[:, rows], True
+    targets = weights * fit.residuals[:, rows]
     if fit.recipe.flexibility(fit) == 1 and has_rows_for_lines(X):
         straight = replace(scores, moves=dict.fromkeys(outputs))
         responses = weights * fit.scaling.targets(fit.sample.Y[rows])[0]
         if not _needs_bends(scores, straight, X, responses):
-            scores, targets, bends = straight, responses, False
+            scores, targets = straight, responses
     pool = fit.standardised_residuals[:, rows]
-    errors = (pool / weights).T * fit.scaling.y_scale
-    feedback = Feedback.of(fit, bends, lags, errors, rng) if lags else None
+    feedback = Feedback.of(fit, lags, rng) if lags else None
     null = []
     for part in blocks(n_resamples, 16 * BLOCK // (X.size + pool.size)):
         signs = rng.choice([-1.0, 1.0], (part.stop - part.start, n_rows, 1))
@@ -73,7 +72,7 @@ def score_test(
         if feedback is None:
             null.append(scores.paths(X[None], draws).max(axis=1))
             continue
-        inputs = _in_units_of(X, feedback.inputs(signs * errors))
+        inputs = _in_units_of(X, feedback.inputs(signs))
         for own in blocks(len(signs), 4 * BLOCK // (pool.size * fit.model.n_params)):
             null.append(scores.paths(inputs[own], draws[own]).max(axis=1))
     observed = scores.paths(X[None], targets[None])[0]
