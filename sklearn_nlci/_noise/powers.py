@@ -25,10 +25,9 @@ from .law import Law, Rows
 MEAN_POWERS = np.arange(1, 17) / 10
 # The means below which the noise levels off, as shares of the greatest mean.
 FLOORS = np.array([1e-4, 0.003, 0.01, 0.03, 0.1, 0.3])
-MEAN_SLOPES = np.kron(np.eye(len(FLOORS)), MEAN_POWERS[:, None])
-# A flexible fit can stray onto a bound, so its distance from one counts as at least this share of
-# the average distance.
-LEAST_ROOM = 1 / 3
+# A flexible fit can stray onto a bound, so its noise levels off sooner: at these shares of the
+# average distance from the bound. The greatest distance would be one row's, if y is skewed.
+ROOM_FLOORS = np.array([1 / 3, 1])
 # Weights that say nothing about the noise have the power 0; variances passed as sigma have 0.5,
 # and 1 / sigma passed as weights has 2.
 SIGMA_POWERS = np.arange(-5, 26) / 10
@@ -122,7 +121,9 @@ def fit_power_of_mean(rows: Rows, residuals: Residuals, counts: bool) -> PowerOf
     blank = PowerOfMean(np.empty(0), np.empty(0), FLOORS * size.max(), float(size.min()))
     if not (counts or score_statistics(blank.terms(rows), residuals.values).max() > LEAST_SCORE):
         return None
-    return blank.fitted(rows, residuals, MEAN_SLOPES, COUNT_MARGIN if counts else MEAN_MARGIN)
+    return blank.fitted(
+        rows, residuals, _mean_slopes(blank), COUNT_MARGIN if counts else MEAN_MARGIN
+    )
 
 
 def fit_power_of_room(rows: Rows, residuals: Residuals, bounds: Array) -> PowerOfRoom | None:
@@ -130,9 +131,13 @@ def fit_power_of_room(rows: Rows, residuals: Residuals, bounds: Array) -> PowerO
     size = blank.size(rows.mean)
     if not size.any():
         return None
-    least = float(max(size.min(), LEAST_ROOM * size.mean()))
-    blank = replace(blank, floors=FLOORS * size.max(), least_mean=least)
-    return blank.fitted(rows, residuals, MEAN_SLOPES, ROOM_MARGIN)
+    blank = replace(blank, floors=ROOM_FLOORS * size.mean(), least_mean=float(size.min()))
+    return blank.fitted(rows, residuals, _mean_slopes(blank), ROOM_MARGIN)
+
+
+def _mean_slopes(law: PowerOfMean) -> Array:
+    """Every power, with each of the law's floors in turn."""
+    return np.kron(np.eye(len(law.floors)), MEAN_POWERS[:, None])
 
 
 def fit_power_of_sigma(rows: Rows, residuals: Residuals) -> PowerOfSigma | None:
