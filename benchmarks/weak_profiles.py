@@ -141,6 +141,7 @@ def run(name, seed):
         limits = model.parameter_interval("profile")
         seconds = time.process_time() - start
     ratios = np.full(limits.shape, np.nan)
+    excused = np.zeros(limits.shape, dtype=bool)
     for index, side in np.argwhere(np.isfinite(limits)):
         limit, ratio = limits[index, side], partial(profile_ratio, family, x, y, model, index)
         ratios[index, side] = ratio(limit)
@@ -150,7 +151,10 @@ def run(name, seed):
             limit + nudge
         ):
             ratios[index, side] = 1
-    return np.array(truth), limits, seconds, ratios
+        # Where the two terms can swap, the other one's interval may run over this limit.
+        if family.func is two_decays and ratios[index, side] < 1:
+            excused[index, side] = limits[index ^ 1, 0] < limit < limits[index ^ 1, 1]
+    return np.array(truth), limits, seconds, ratios, excused
 
 
 def main():
@@ -158,14 +162,15 @@ def main():
     rows, seeds = [], range(args.seed, args.seed + args.fits)
     for name in args.only:
         runs = Parallel(args.jobs)(delayed(run)(name, seed) for seed in seeds)
-        truths, limits, seconds, ratios = map(np.array, zip(*runs))
+        truths, limits, seconds, ratios, excused = map(np.array, zip(*runs))
         lower, upper = np.moveaxis(limits, -1, 0)
-        finite = np.isfinite(limits)
+        finite, agree = np.isfinite(limits), np.abs(ratios - 1) < AGREEMENT
         rows.append(
             {
                 "family": name,
                 "finite limits": finite.sum(),
-                "agree": f"{np.mean(np.abs(ratios[finite] - 1) < AGREEMENT):.2%}",
+                "agree": f"{agree[finite].mean():.2%}",
+                "but for mirror images": f"{(agree | excused)[finite].mean():.2%}",
                 "infinite": np.isinf(limits).sum(),
                 "NaN": np.isnan(limits).sum(),
                 "zero width": np.sum(upper - lower <= 1e-6 * np.abs(truths)),

@@ -122,3 +122,30 @@ def test_profile_limits_on_scarce_noisy_data_are_verified_or_infinite():
             for limit in pair[np.isfinite(pair)]
         ]
     assert len(shortfalls) > 100 and np.mean(shortfalls) <= 0.02
+
+
+def exponential(x, size, rate, level):
+    return level + size * np.exp(-rate * x)
+
+
+@pytest.mark.parametrize("p0", [None, [10, 600, 1]])
+def test_a_decay_that_ends_between_two_rows_leaves_that_gap_in_doubt(p0):
+    x = np.repeat([0, 1, 2, 4, 8, 24.0], 2)
+    y = np.random.default_rng(1).normal(exponential(x, 10, 6, 1), 0.3)
+    model = CurveRegressor(exponential, p0, noise="constant").fit(x[:, None], y)
+    slowest = model.parameter_interval("profile")[1, 0]
+    edge = CurveRegressor(exponential, fixed={"rate": slowest}).fit(x[:, None], y).predict([[0.1]])
+    assert model.predict_interval([[0.1]], "profile")[0, 1] == pytest.approx(edge[0], rel=0.03)
+    assert model.predict_interval([[0.1]])[0, 1] > edge
+
+
+def test_a_region_in_two_parts_is_reported_unless_the_start_chose_one():
+    x = np.linspace(0, 10, 12)
+    y = np.random.default_rng(3).normal(exponential(x, -50, 0.02, 51), 0.2)
+    model = CurveRegressor(exponential, noise="constant").fit(x[:, None], y)
+    with pytest.warns(UserWarning, match="size, level has two parts") as caught:
+        assert model.parameter_interval("profile")[2, 1] < 0
+    assert caught[0].filename == __file__
+    bounded = CurveRegressor(exponential, bounds={"rate": (0, None)}, noise="constant")
+    lower, upper = bounded.fit(x[:, None], y).parameter_interval("profile")[2]
+    assert 0 < lower < 51 < upper

@@ -65,3 +65,11 @@ def test_a_newer_format_is_refused(models, monkeypatch):
         data = pickle.dumps(models["curve"])
     with pytest.raises(ValueError, match="Upgrade sklearn-nlci"):
         pickle.loads(data)
+
+
+def test_weights_that_were_too_large_to_be_repeats_load_as_precisions():
+    loaded, (X, y, weights) = pickle.loads((FOLDER / "amperes.format1").read_bytes())
+    refitted = clone(loaded).fit(X, y, weights)
+    assert loaded.dof_ == pytest.approx(refitted.dof_)
+    for method in ("delta", "bootstrap"):
+        assert_allclose(limits_by(loaded, X, method), limits_by(refitted, X, method), rtol=1e-5)

@@ -159,3 +159,18 @@ def test_a_sandwich_is_refused_where_it_does_not_apply():
         ESTIMATORS["default"]().fit(*s_curve()).predict_interval(QUERY, covariance="sandwich")
     with pytest.raises(ValueError, match="covariance does not apply"):
         ESTIMATORS["curve"]().fit(*s_curve()).predict_interval(QUERY, "bca", covariance="sandwich")
+
+
+def test_a_blank_that_is_zero_by_definition_says_nothing_of_the_noise():
+    x, n_changed = np.r_[0, 0, 0, DOSES], 0
+    for rng in map(np.random.default_rng, range(50)):
+        n_changed += fit_saturation(
+            x, rng.normal(saturation(x, 10, 2), 0.3 * (x > 0))
+        ).noise_varies_
+    assert n_changed <= stats.binom.ppf(0.999, 50, 0.02)
+
+
+def test_a_row_of_negligible_weight_does_not_set_the_noise_of_new_ones():
+    (X, y), weights = s_curve(), np.r_[1e-12, np.ones(39)]
+    slight, dropped = (ESTIMATORS["curve"]().fit(X, y, w) for w in (weights, weights.round()))
+    assert_allclose(*(width(limits_by(m, QUERY, "delta")) for m in (slight, dropped)), rtol=0.1)

@@ -8,6 +8,9 @@ import numpy as np
 from .._solver.batch import Array
 from .copies import originals
 
+# A row this many times noisier than nine in ten has been set aside, and is like no new row.
+ALL_BUT_DROPPED = 30
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -67,8 +70,10 @@ class Sample:
     @cached_property
     def typical_sigma(self) -> float:
         """The root mean square noise level, which new rows have unless told otherwise."""
-        largest = self.sigma.max()
-        return float(largest * np.sqrt(np.mean((self.sigma / largest) ** 2)))
+        levels = self.sigma[
+            self.sigma <= ALL_BUT_DROPPED * np.quantile(self.sigma, 0.9, method="lower")
+        ]
+        return float(levels.max() * np.sqrt(np.mean((levels / levels.max()) ** 2)))
 
     @property
     def precision(self) -> Array:

@@ -15,6 +15,7 @@ from .._inference.information import obstacle
 from .._inference.intervals import interval_limits
 from .._inference.inverse import InverseResult, invert_band, wald_inverse
 from .._inference.profile.limits import profile_deviations
+from .._inference.profile.region import regions_apart
 from .._inference.regions import Plane
 from .._models.quantity import Quantity
 from .._solver.batch import Array
@@ -25,7 +26,7 @@ from .base import analysis_of
 from .functions import identified_fit
 from .quantities import QuantityRegressor
 from .region import JointRegion
-from .reporting import reported
+from .reporting import reported, warn
 from .summary import Summary, summarise
 from .validation import RandomState
 
@@ -115,6 +116,14 @@ class NonlinearRegressor(QuantityRegressor):
         replicates = analysis.replicates_for(request, resampling, n_resamples, random_state)
         estimate = fit.uncertainty.estimate(fit.parameter_values)
         limits = interval_limits(fit, estimate, request, replicates, analysis.workers)
+        apart = regions_apart(fit, limits[0], request.level) if method == "profile" else []
+        if names := [name for name in apart if name not in fit.recipe.sided_by_user(fit)]:
+            warn(
+                f"The confidence region of {', '.join(names)} has two parts: values beyond a gap, "
+                "outside these limits, fit the data too. If they are impossible, exclude them "
+                "with bounds.",
+                UserWarning,
+            )
         return reported(limits[0], replicates)
 
     @numerical_work()

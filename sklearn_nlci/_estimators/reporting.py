@@ -4,6 +4,9 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from inspect import currentframe
+from itertools import takewhile
+from traceback import walk_stack
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -11,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from .._inference.replicates import Replicates
 from .._solver.batch import Array
 
+INNER = ("sklearn_nlci.", "contextlib", "numpy.")
 _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 
 
@@ -25,11 +29,17 @@ def collecting() -> Iterator[list[str]]:
         _collected.reset(token)
 
 
-def warn(message: str, stacklevel: int = 3) -> None:
+def warn(message: str, category: type[Warning] = ConvergenceWarning) -> None:
     if (messages := _collected.get()) is None:
-        warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
+        warnings.warn(message, category, stacklevel=_depth_of_caller())
     else:
         messages.append(message)
+
+
+def _depth_of_caller() -> int:
+    """The ``stacklevel`` of the first frame outside this package and its decorators."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(currentframe()))
+    return sum(1 for _ in takewhile(lambda name: name.startswith(INNER), modules))
 
 
 def reported(limits: Array, refits: Replicates | Array | None = None) -> Array:
@@ -49,8 +59,7 @@ def reported(limits: Array, refits: Replicates | Array | None = None) -> Array:
         problems.append(f"{n_missing} of {limits.size} limits could not be computed, and are NaN")
     if problems:
         warn(
-            f"{'; '.join(problems)}. Check that the model is defined at these rows. If it is, "
-            "fit with a larger max_iter or a simpler model, or try another method.",
-            stacklevel=4,
+            f"{'; '.join(problems)}. Check that the model is defined there. If it is, "
+            "fit with a larger max_iter or a simpler model, or try another method."
         )
     return limits

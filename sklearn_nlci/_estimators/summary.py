@@ -6,12 +6,10 @@ from .._fitting.record import Fit
 from .._inference.bands import critical_values
 from .._inference.curvature import curvature
 from .._inference.information import obstacle
-from .._inference.profile.limits import has_tangled_region, profile_deviations
+from .._inference.profile.limits import profile_deviations
+from .._inference.profile.region import MAX_PROFILED, has_tangled_region
 from .._solver.batch import Array
 from .._solver.workers import SERIAL
-
-# Profiling more parameters than this would keep the user waiting for a summary.
-MAX_PROFILED = 12
 
 
 class Summary(str):

@@ -91,6 +91,10 @@ class CurveRecipe(Recipe):
     def parameters(self, fit: MeanFit) -> Parameters:
         return self.layout.parameters(cast(Curve, fit.model).parameters)
 
+    def sided_by_user(self, fit: Fit) -> list[str]:
+        params = cast(Curve, fit.model).parameters.user_values(fit.members.theta)[0]
+        return [name for name, kept in zip(self.names, self.p0 * params >= 0) if kept]
+
     def remarks(self) -> dict[str, str]:
         n_starts, replaced_rss, poor = self.report
         remarks = {"Starts": f"{n_starts} tried" if n_starts else ""}

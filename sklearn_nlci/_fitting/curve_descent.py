@@ -36,6 +36,10 @@ FINISHED = 1e-8
 MAX_FINISHING_STEPS = 8
 # A descent has run off if it grew this many times, to gain fewer than this many tolerances.
 RUN_OFF = 10
+# On a plateau, a parameter changes the cost by less than this share, for all of the factors on
+# one side of the middle one.
+PLATEAU, MIDDLE = 1e-9, 80
+PLATEAU_FACTORS = 10 ** np.linspace(-10, 10, 2 * MIDDLE + 1)
 
 
 class Descent(NamedTuple):
@@ -93,7 +97,8 @@ def descend(problem: Problem, start: Array, *, tol: float, max_iter: int) -> Des
         members = _finished(problem, members, covariance)
     descent = _ended(problem, members, determined)
     if converged and not determined:
-        return _short_of_infinity(descent, replace(problem, model=first), start, tol, max_iter)
+        problem = replace(problem, model=first)
+        return _off_plateau(_short_of_infinity(descent, problem, start, tol, max_iter), problem)
     return descent
 
 
@@ -108,8 +113,27 @@ def _short_of_infinity(
     ran_off = np.abs(descent.params).max() > RUN_OFF * np.abs(early.theta).max()
     if not (ran_off and early.cost[0] <= descent.rss * (1 + RUN_OFF * tol)):
         return descent
-    curve = tuned(cast(Curve, problem.model), early.theta[0], float(problem.targets.std()))[0]
-    members = replace(descent.members, model=curve, theta=early.theta)
+    return _moved_to(early.theta[0], descent, problem)
+
+
+def _off_plateau(descent: Descent, problem: Problem) -> Descent:
+    """Bring each parameter that has lost all effect, as a fast rate can, to where it has some.
+
+    Far out on such a plateau every derivative is zero, and predictions would look certain.
+    """
+    params = descent.params
+    for unit in np.eye(len(params)):
+        trials = problem.model.confined(params * (PLATEAU_FACTORS[:, None] ** unit))
+        level = problem.sum_of_squares(trials) <= descent.rss * (1 + PLATEAU)
+        down, up = (np.cumprod(side).sum() for side in (level[MIDDLE::-1], level[MIDDLE:]))
+        if min(down, up) <= MIDDLE < max(down, up):
+            params = trials[MIDDLE + (up - 1 if up < down else 1 - down)]
+    return descent if (params == descent.params).all() else _moved_to(params, descent, problem)
+
+
+def _moved_to(params: Array, descent: Descent, problem: Problem) -> Descent:
+    curve = tuned(cast(Curve, problem.model), params, float(problem.targets.std()))[0]
+    members = replace(descent.members, model=curve, theta=params[None])
     return _ended(replace(problem, model=curve), members, False)
 
 

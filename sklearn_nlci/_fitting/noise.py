@@ -6,6 +6,7 @@ kept only if it clearly wins.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -25,8 +26,9 @@ from .._noise.shapes import Textbook, fit_tails
 from .._noise.smooth import fit_smooth_law, may_vary_smoothly
 from .._noise.support import Support, find_support
 from .._solver.batch import Array, spread_rows
+from .._solver.workers import SERIAL
 from .._uncertainty.base import Uncertainty
-from .._uncertainty.mean_fit import MeanFit
+from .._uncertainty.mean_fit import MeanFit, linearise_fit
 
 # Residuals below this many roundings say nothing about how the noise varies.
 LEAST_VISIBLE_NOISE = 1e3
@@ -97,6 +99,13 @@ def _learn_laws(
     fit, unchanged = plain.mean, np.ones_like(rows.mean)
     if choice == "constant":
         return (), unchanged
+    # A blank that is zero by definition, where the curve must be zero too, says nothing of noise.
+    informative = (np.abs(fit.residuals[0]) > fit.rounding) | (fit.leverage[0] > 0)
+    if is_parametric(fit) and not informative.all():
+        sample, precision = fit.sample.subset(informative), fit.precision[:, informative]
+        rest = linearise_fit(sample, fit.scaling, fit.members, precision, SERIAL)
+        plain = replace(plain, mean=rest, dof=plain.dof - np.count_nonzero(~informative))
+        return _learn_laws(choice, plain, 0, rest.noise_rows()[0], support)[0], unchanged
     held_out = rows._replace(mean=_held_out_means(fit)[output])
     # A flexible fit follows a large response, which would then seem to explain its own noise.
     seen = rows if is_parametric(fit) else held_out

@@ -54,6 +54,10 @@ class Recipe(ABC):
         """Starts that owe nothing to the responses, if the fit could have memorised them."""
         return None
 
+    def sided_by_user(self, fit: "Fit") -> list[str]:
+        """The parameters that kept their start's sign, by which the user chose a region's part."""
+        return []
+
     def flexibility(self, fit: MeanFit) -> float:
         """From 0 for a model whose form is trusted, to 1 for one that only follows the data."""
         return 0.0

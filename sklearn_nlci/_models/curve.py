@@ -58,6 +58,10 @@ class Curve(Model):
         # One-sided differences take half the calls.
         return replace(self, jac=jac, central=False)
 
+    def natural_sizes(self, theta: Array) -> Array | None:
+        # Only the steps of refits were tuned at a solution, and not at a guess.
+        return None if self.central else np.maximum(np.abs(theta), self.steps / RELATIVE_STEP)
+
     def steps_at(self, params: Array) -> Array:
         """Central steps for ``(batch, p)`` of the user's parameters."""
         size, tuned_size = np.abs(params), np.abs(self.tuned_at)

@@ -12,8 +12,10 @@ from .._models.signature import parameter_names
 from .._solver.batch import Array
 from .series import migrate_forecaster
 
-# Weights that would add more rows than this were never repeats, and stay weights.
+# Weights that would add more rows than this were never repeats, and become precisions. The
+# attributes that counted them as rows are then worked out again.
 MAX_REPEATS = 10**7
+FROM_COUNTS = ("dof_", "noise_std_", "covariance_")
 
 
 def migrate(state: dict[str, Any]) -> dict[str, Any]:
@@ -23,9 +25,12 @@ def migrate(state: dict[str, Any]) -> dict[str, Any]:
         return state
     state = dict(state)
     fit, has_sigma, flat = state["_fit"], state.pop("_has_sigma"), state.pop("_flat")
+    if fit["sample"]["counts"].sum() > len(fit["sample"]["source_row"]) + MAX_REPEATS:
+        fit, has_sigma = _with_counts_as_precisions(fit), True
+        state = {name: value for name, value in state.items() if name not in FROM_COUNTS}
     sample, members, noise = fit["sample"], fit["members"], fit["noise"]
-    rows, weights, places = _spelled_out(sample)
-    stated_by = ("sample_weight",) if has_sigma else ()
+    rows, places = _spelled_out(sample)
+    stated_by = ("sigma",) if has_sigma else ()
     state["_fit"] = {
         "rows": {
             "X": sample["X"][rows],
@@ -41,7 +46,7 @@ def migrate(state: dict[str, Any]) -> dict[str, Any]:
             "theta": members["theta"],
             "decay": members["penalty"],
             "rivals": members["rivals"],
-            "precision": fit["precision"][:, rows] * weights,
+            "precision": fit["precision"][:, rows],
             "n_iter": members["n_iter"],
             "converged": members["converged"],
         },
@@ -90,14 +95,28 @@ def _model(recipe: dict[str, Any], members: dict[str, Any]) -> dict[str, Any]:
     return {"kind": "curve", **layout, **whitening, **calling, **search, **_fields(recipe)}
 
 
-def _spelled_out(sample: dict[str, Any]) -> tuple[Array, Array | float, Array]:
-    """The merged row that each new one copies, their weights, and the user's rows' places."""
-    counts, source = sample["counts"], sample["source_row"]
-    if counts.sum() > len(source) + MAX_REPEATS:
-        return np.arange(len(counts)), counts, source
+def _with_counts_as_precisions(fit: dict[str, Any]) -> dict[str, Any]:
+    sample, members, noise = fit["sample"], fit["members"], fit["noise"]
+    counts, unit = sample["counts"], sample["counts"].mean()
+    dof = max(len(counts) - np.sum(fit["leverage"] * counts) / len(fit["leverage"]), 0)
+    factor = fit["dof"] / (unit * dof) if dof else np.inf
+    ones = np.ones_like(sample["source_counts"])
+    return fit | {
+        "sample": sample | {"sigma": sample["sigma"] / np.sqrt(counts), "source_counts": ones},
+        "members": members | {"penalty": members["penalty"] / unit},
+        "noise": noise | {"levels": noise["levels"] * np.sqrt(factor)},
+        "precision": fit["precision"] * counts / unit,
+        "variance": fit["variance"] * factor,
+        "dof": float(dof),
+    }
+
+
+def _spelled_out(sample: dict[str, Any]) -> tuple[Array, Array]:
+    """The merged row that each new one copies, and the user's rows' places."""
+    source = sample["source_row"]
     given = np.repeat(source, np.maximum(sample["source_counts"], 1).astype(int))
     used = np.flatnonzero(given >= 0)
     order = used[np.argsort(given[used], kind="stable")]
     places = np.full(len(given), -1)
     places[order] = np.arange(len(order))
-    return given[order], 1.0, places
+    return given[order], places

@@ -55,6 +55,9 @@ class Search:
         self.damping = np.full(n_problems, damping)
         self.n_failures = np.zeros(n_problems, dtype=int)  # in a row
         self.scale = self._damping_scale()
+        if (sizes := problem.model.natural_sizes(first.theta)) is not None:
+            # Else a parameter with almost no effect would take huge steps, and block the others.
+            self.scale = np.fmax(self.scale, self.cost[:, None] / sizes**2, order=self.order)
 
     def propose(self) -> tuple[Array, Array]:
         """The next step, and the gain in cost that it predicts."""

@@ -53,6 +53,10 @@ class Model(ABC):
     def evaluate(self, theta: Array, inputs: Array) -> Evaluation:
         """Start work on inputs of shape ``(batch or 1, n_features, n)``."""
 
+    def natural_sizes(self, theta: Array) -> Array | None:
+        """A long step for each parameter, if the model knows its scales."""
+        return None
+
     def confined(self, theta: Array) -> Array:
         """The nearest parameters within the bounds."""
         return theta if self.bounds is None else np.clip(theta, *self.bounds)

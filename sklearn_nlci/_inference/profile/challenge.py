@@ -22,6 +22,8 @@ MAX_CHALLENGES, CHALLENGE_STEPS = 4, 60
 LEAPS = np.array([1e-12, 1e-9, 1e-6, 1e-4])
 # Terms have merged where the parameters' correlations have an eigenvalue below this.
 MERGED = 1e-8
+# A mirror image has the fit's cost, to within this share of the threshold.
+SAME_COST = 1e-5
 
 
 def challenge(limits: Limits, distance: Array, ends: Point, size: Array, others: Array) -> Array:
@@ -66,7 +68,7 @@ def _best_beyond(limits: Limits, distance: Array, ends: Point, span: Array, othe
     if not spans_gaps:
         wins &= found.distance < aim + 10 * MARGIN * span
         if len(suspects := np.flatnonzero(wins & ~_touches_mirror(limits, ends)[owner])):
-            wins[suspects] = ~_is_mirrored(
+            wins[suspects] = ~is_mirrored(
                 pairs.select(suspects), found.theta[suspects], distance[suspects]
             )
     ratio = np.where(wins, found.ratio, np.inf)
@@ -81,8 +83,8 @@ def _touches_mirror(limits: Limits, ends: Point) -> Array:
     return at_wall(ends) | (least < MERGED)
 
 
-def _is_mirrored(limits: Limits, theta: Array, distance: Array) -> Array:
+def is_mirrored(limits: Limits, theta: Array, distance: Array | float) -> Array:
     """Whether each point slopes down to the fit's cost, at quite another value."""
     free = solve(limits.problem, theta, tol=1e-8, max_iter=min(CHALLENGE_STEPS, limits.max_iter))
-    same_cost = np.abs(free.cost - limits.cost) < limits.accuracy * limits.threshold
+    same_cost = np.abs(free.cost - limits.cost) < SAME_COST * limits.threshold
     return same_cost & (np.abs(limits.distances(free.theta)) > distance / 4)

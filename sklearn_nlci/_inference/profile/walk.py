@@ -30,6 +30,8 @@ WALL_SETBACKS = 8
 LEAST_STRIDE = 1e-7
 # A refit has advanced if it made good this share of its stride.
 LEAST_ADVANCE = 0.01
+# One that slid past this many times the cap on strides may have leapt a ridge.
+MAX_OVERRUN = 1.3
 # The pin is never softer than suits a profile this many strides long.
 MAX_SPAN = 100
 # Beyond this many of the quantity's sizes a level profile is open, and beyond the second any is.
@@ -75,7 +77,12 @@ def walk(
                 break
             state.keep(~ended)
         if cap is not None:
-            state.stride = np.fmin(state.stride, cap(state.limits, state.inside))
+            state.longest = cap(state.limits, state.inside)
+            state.stride = np.fmin(state.stride, state.longest)
+    else:
+        # A valley can be too narrow to follow far. One that is still level has no end in sight.
+        if max_rounds == MAX_ROUNDS:
+            result[state.index[state.is_level() & (state.inside.distance > state.size)]] = np.inf
     return result, reached
 
 
@@ -87,26 +94,34 @@ class _Walk:
     ) -> None:
         self.limits, self.index = limits, np.arange(len(limits))
         self.inside, self.stride, self.size = inside.select(self.index), stride, size
+        self.first_stride, self.longest = stride, np.full(len(limits), np.inf)
         # Where the next refit starts, its distance, and the slope to expect.
         self.start = inside.theta if start is None else start
         self.origin, self.slope = self.inside.distance, 1 / (inside.distance + stride)
-        self.setbacks, self.last_rise = np.zeros(len(limits)), np.full(len(limits), np.inf)
+        self.setbacks = np.zeros(len(limits))
+        self.last_rise = np.full(len(limits), np.inf)  # of the squared ratio, in the last advance
         self.settled = inside.converged  # whether the last refit, or the inside point, converged
 
     def try_stride(self, max_iter: int) -> tuple[Point, Array]:
         wanted = self.inside.distance + self.stride
         move = np.abs(wanted - self.origin)
-        span = np.fmin(wanted, np.clip(1 / np.abs(self.slope), move, MAX_SPAN * move))
+        span = np.clip(1 / np.abs(self.slope), move, MAX_SPAN * move)
+        # Shorter strides must pull more gently, or a refit could wreck the fit to satisfy the pin.
+        span = np.fmin(span, np.maximum(wanted, self.first_stride))
         return self.limits.refit(self.start, wanted, span, self.slope, max_iter), span
 
     def learn_from(self, point: Point) -> Array:
         """Step to each point that has advanced, plan the next strides, and say which are open."""
         inside, stride = self.inside, self.stride
-        advanced = (point.ratio < 1) & (point.distance > inside.distance + LEAST_ADVANCE * stride)
+        gained = point.distance - inside.distance
+        advanced = (point.ratio < 1) & (gained > LEAST_ADVANCE * stride)
+        advanced &= ~(gained > MAX_OVERRUN * self.longest)
         rise = point.ratio**2 - inside.ratio**2
         inside.store(advanced, point.select(advanced))
-        is_open = advanced & self._is_open(rise)
+        slowing = rise <= self.last_rise + self.limits.accuracy / 10
         self.last_rise = np.where(advanced, rise, self.last_rise)
+        horizon = self.size * np.where(slowing & self.is_level(), FAR, HORIZON)
+        is_open = advanced & (inside.distance > horizon)
         self.settled = point.converged | inside.converged
 
         # Newton's target helps if it is beyond the inside point, and not a retreat nearly to it.
@@ -124,6 +139,10 @@ class _Walk:
         self.origin = np.where(nearer, point.distance, inside.distance)
         return is_open
 
+    def is_level(self) -> Array:
+        """Whether many more strides like the last would stay inside."""
+        return self.inside.ratio**2 + LEVEL_STRIDES * self.last_rise < 1
+
     def at_wall(self) -> Array:
         distance = self.inside.distance
         value = np.abs(self.limits.centre + self.limits.signs * distance)
@@ -139,12 +158,6 @@ class _Walk:
                 self, name, value[index] if isinstance(value, np.ndarray) else value.select(index)
             )
         return index
-
-    def _is_open(self, rise: Array) -> Array:
-        """``rise`` is what the last stride added to the squared ratio."""
-        slowing = rise <= self.last_rise + self.limits.accuracy / 10
-        level = slowing & (self.inside.ratio**2 + LEVEL_STRIDES * rise < 1)
-        return self.inside.distance > self.size * np.where(level, FAR, HORIZON)
 
 
 def _at_threshold(limits: Limits, point: Point) -> Array:

@@ -1,0 +1,69 @@
+"""A batch of one member's limits, and the walk along their own branches."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._fitting.record import Fit
+from ..._solver.batch import Array
+from ..._uncertainty.estimate import Estimate
+from .branches import careful_limits, quick_limits
+from .challenge import at_wall
+from .pinned import Limits, Point
+
+
+class Task(NamedTuple):
+    limits: Limits
+    root: Array
+    size: Array  # what counts as a long way for each quantity
+    guess: Array  # each limit's distance by linearisation
+
+
+def make_task(
+    fit: Fit,
+    estimate: Estimate,
+    scores: Array,
+    member: int,
+    theta: Array,
+    cost: float,
+    cells: tuple[Array, ...],
+) -> Task:
+    rows, columns, _ = cells
+    quantity, scale = estimate.quantity.for_refits(), estimate.scale[rows, columns]
+    centre = quantity.select(columns).values(theta[None])[0, rows, np.arange(len(rows))]
+    problem = fit.refit_problem.select(slice(member, member + 1))
+    limits = Limits(
+        problem=problem,
+        theta=theta,
+        cost=cost,
+        quantity=quantity.one_per_problem(columns),
+        rows=rows,
+        signs=np.sign(scores[cells]),
+        centre=centre,
+        threshold=scale * scores[cells] ** 2,
+        noise=estimate.noise[rows, columns] ** 2 / scale,
+        accuracy=fit.uncertainty.profile_accuracy,
+        max_iter=fit.recipe.max_iter,
+    )
+    size = np.maximum(
+        np.abs(centre), estimate.quantity.gain[rows, columns] * np.ptp(problem.targets)
+    )
+    guess = np.sqrt(
+        limits.threshold * (estimate.unit_variance[member, rows, columns] + limits.noise)
+    )
+    return Task(limits, fit.covariance.root[member], np.where(size > 0, size, 1), guess)
+
+
+def walk_own_branch(trust_quick: bool, task: Task) -> tuple[Array, Point, Array, Array]:
+    """Distances, end points, sizes, and which profiles are regular."""
+    limits, size = task.limits, task.size.copy()
+    distance, point, regular = quick_limits(
+        limits, task.root, task.guess, size, persist=trust_quick
+    )
+    if not trust_quick and len(again := np.flatnonzero(~regular)):
+        distance[again], ends, size[again] = careful_limits(limits.select(again), size[again])
+        point.store(again, ends)
+    # A parameter that the data leave free, as either factor of a product, is not held by zero.
+    at_zero = np.abs(limits.centre + limits.signs * distance) < limits.accuracy * size
+    distance[np.isinf(task.guess) & ((at_wall(point) & at_zero) | np.isnan(distance))] = np.inf
+    return distance, point, size, regular
