@@ -252,3 +252,12 @@ def test_other_solutions_begin_with_the_fit_and_include_its_rival():
     others = fit.recipe.other_solutions(fit)
     assert_allclose(others[0], [5, 30, 4], rtol=1e-3)
     assert np.abs(np.abs(others) - [3, 70, 4]).max(axis=1).min() < 0.01
+
+
+def test_a_slow_wave_is_preferred_to_a_lucky_alias():
+    def wave(t, size, period, phase, level):
+        return level + size * np.sin(2 * np.pi * (t - 1.7e9) / period + phase)
+
+    t = 1.7e9 + np.linspace(0, 7 * 86400, 150)
+    y = np.random.default_rng(0).normal(wave(t, 3, 86400, 1, 20), 0.3)
+    assert CurveRegressor(wave).fit(t[:, None], y).params_[1] == pytest.approx(86400, rel=0.01)

@@ -23,6 +23,7 @@ from .curve_symmetries import (
     NYQUIST_ROUGHNESS,
     mirror_images,
     roughness,
+    swings_between_rows,
     tamest,
     unfolded,
     wildness,
@@ -329,6 +330,13 @@ class StartSearch:
 
     def _tamest(self) -> Array:
         ties = self.found.params[self._as_good(self.found.cost, 0)]
+        # Among countless aliases some fit best by luck, so a slow wave need only fit about as well.
+        if swings_between_rows(self.curve, ties, self.inputs).all():
+            near = self._as_good(self.found.cost, max(4, 2 * np.log(len(self.y))))
+            slow = ~swings_between_rows(self.curve, self.found.params[near], self.inputs)
+            if slow.any():
+                cost = np.where(slow, self.found.cost[near], np.inf)
+                ties = self.found.params[near][cost <= cost.min() * (1 + SAME_COST)]
         return tamest(self.curve, ties, self.inputs, self.hint, self.linear)
 
 

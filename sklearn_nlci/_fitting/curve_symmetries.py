@@ -29,11 +29,25 @@ def tamest(curve: Curve, ties: Array, inputs: Array, hint: Array, linear: Array)
 
 def roughness(curve: Curve, params: Array, inputs: Array) -> Array:
     """How far each curve travels, going by its slopes, over how far the rows show it to."""
+    travel, values = _travel(curve, params, inputs)
+    ratio = travel.sum(axis=1) / np.abs(np.diff(values)).sum(axis=1)
+    return np.where(np.isnan(ratio), 1, ratio)
+
+
+def swings_between_rows(curve: Curve, params: Array, inputs: Array) -> Array:
+    """Whether each curve crosses its whole range several times in most gaps. A step does not."""
+    travel, values = _travel(curve, params, inputs)
+    gaps = np.diff(inputs[0, :, :ROUGHNESS_ROWS]).any(axis=0)
+    swings = travel > NYQUIST_ROUGHNESS * np.ptp(values, axis=1, keepdims=True)
+    return 2 * swings.sum(axis=1) > np.count_nonzero(gaps)
+
+
+def _travel(curve: Curve, params: Array, inputs: Array) -> tuple[Array, Array]:
+    """The distance in each gap between rows at its middle's slope; and the values at the rows."""
     x = inputs[..., :ROUGHNESS_ROWS]
     middle, step = (x[..., 1:] + x[..., :-1]) / 2, SLOPE_STEP * np.diff(x)
     travel = (curve.call(params, middle + step) - curve.call(params, middle)) / SLOPE_STEP
-    ratio = np.abs(travel).sum(axis=1) / np.abs(np.diff(curve.call(params, x))).sum(axis=1)
-    return np.where(np.isnan(ratio), 1, ratio)
+    return np.abs(travel), curve.call(params, x)
 
 
 def wildness(params: Array, hint: Array, linear: Array) -> Array:

@@ -18,6 +18,8 @@ REGULAR = 1.5
 PROBES = 4.0 ** np.arange(-24, 1)
 # A parameter on its way to zero loses at most this share of its value in one stride.
 TOWARDS_ZERO = 0.7
+# In a very narrow valley the usual damping would hide the way on, and refits would stop short.
+SLIGHT_DAMPING = 1e-14
 
 
 def quick_limits(
@@ -46,9 +48,14 @@ def walk_with_care(
     limits: Limits, inside: Point, stride: Array, size: Array
 ) -> tuple[Array, Point]:
     if limits.quantity.same_at_every_minimum:
-        return walk(limits, inside, stride, size)
+        return walk(limits, inside, stride, size, damping=SLIGHT_DAMPING)
     return walk(
-        limits, inside, np.fmin(stride, _short_of_zero(limits, inside)), size, cap=_short_of_zero
+        limits,
+        inside,
+        np.fmin(stride, _short_of_zero(limits, inside)),
+        size,
+        cap=_short_of_zero,
+        damping=SLIGHT_DAMPING,
     )
 
 

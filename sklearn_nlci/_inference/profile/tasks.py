@@ -11,12 +11,15 @@ from .branches import careful_limits, quick_limits
 from .challenge import at_wall
 from .pinned import Limits, Point
 
+NEARLY = 0.98
+
 
 class Task(NamedTuple):
     limits: Limits
     root: Array
     size: Array  # what counts as a long way for each quantity
     guess: Array  # each limit's distance by linearisation
+    room: Array  # its distance to the quantity's bound
 
 
 def make_task(
@@ -51,7 +54,9 @@ def make_task(
     guess = np.sqrt(
         limits.threshold * (estimate.unit_variance[member, rows, columns] + limits.noise)
     )
-    return Task(limits, fit.covariance.root[member], np.where(size > 0, size, 1), guess)
+    ends = quantity.confined(np.copysign(np.inf, scores))[cells]
+    room = np.abs(ends - centre)
+    return Task(limits, fit.covariance.root[member], np.where(size > 0, size, 1), guess, room)
 
 
 def walk_own_branch(trust_quick: bool, task: Task) -> tuple[Array, Point, Array, Array]:
@@ -66,4 +71,6 @@ def walk_own_branch(trust_quick: bool, task: Task) -> tuple[Array, Point, Array,
     # A parameter that the data leave free, as either factor of a product, is not held by zero.
     at_zero = np.abs(limits.centre + limits.signs * distance) < limits.accuracy * size
     distance[np.isinf(task.guess) & ((at_wall(point) & at_zero) | np.isnan(distance))] = np.inf
+    # A model can be singular on its bound, which a walk then nears and never reaches.
+    distance[at_wall(point) & (point.distance > NEARLY * task.room)] = np.inf
     return distance, point, size, regular

@@ -15,6 +15,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..._solver.batch import Array
+from ..._solver.marquardt import WARM_DAMPING
 from .pinned import Limits, Point
 
 MAX_ROUNDS, FIRST_STEPS = 120, 6
@@ -51,6 +52,7 @@ def walk(
     first_start: Array | None = None,
     cap: StrideCap | None = None,
     max_rounds: int = MAX_ROUNDS,
+    damping: float = WARM_DAMPING,
 ) -> tuple[Array, Point]:
     """Each limit's distance, NaN if the walk did not end; and the last point that it reached.
 
@@ -61,7 +63,7 @@ def walk(
     for attempt in range(max_rounds):
         # A first stride is only a guess, so slow refits need not finish at it.
         point, span = state.try_stride(
-            limits.max_iter if attempt else min(limits.max_iter, FIRST_STEPS)
+            limits.max_iter if attempt else min(limits.max_iter, FIRST_STEPS), damping
         )
         if (confirmed := _at_threshold(limits, point)).any():
             result[state.index[confirmed]] = _corrected(point, span)[confirmed]
@@ -102,13 +104,13 @@ class _Walk:
         self.last_rise = np.full(len(limits), np.inf)  # of the squared ratio, in the last advance
         self.settled = inside.converged  # whether the last refit, or the inside point, converged
 
-    def try_stride(self, max_iter: int) -> tuple[Point, Array]:
+    def try_stride(self, max_iter: int, damping: float) -> tuple[Point, Array]:
         wanted = self.inside.distance + self.stride
         move = np.abs(wanted - self.origin)
         span = np.clip(1 / np.abs(self.slope), move, MAX_SPAN * move)
         # Shorter strides must pull more gently, or a refit could wreck the fit to satisfy the pin.
         span = np.fmin(span, np.maximum(wanted, self.first_stride))
-        return self.limits.refit(self.start, wanted, span, self.slope, max_iter), span
+        return self.limits.refit(self.start, wanted, span, self.slope, max_iter, damping), span
 
     def learn_from(self, point: Point) -> Array:
         """Step to each point that has advanced, plan the next strides, and say which are open."""
