@@ -117,7 +117,7 @@ def stability(parallel, seeds):
     for process in TESTED:
         row = {"process": process}
         for label, change in CHANGES.items():
-            some = seeds if label == "stable" else seeds[::2]
+            some = seeds if label == "stable" else seeds[::4]
             row[label] = np.mean(
                 parallel(delayed(stability_run)(process, *change, k) for k in some)
             )
@@ -127,7 +127,7 @@ def stability(parallel, seeds):
 def main():
     parts = ("forecasts", "real", "stability")
     args = arguments(__doc__, parts, rivals=None, simulations=200, seed=0, jobs=-1)
-    parallel, seeds = Parallel(args.jobs), args.seed + np.arange(5 * args.simulations)
+    parallel, seeds = Parallel(args.jobs), args.seed + np.arange(4 * args.simulations)
     if "forecasts" in args.only:
         report("forecast_coverage", list(forecasts(parallel, seeds[: args.simulations])), args.save)
     if "real" in args.only and args.rivals:
