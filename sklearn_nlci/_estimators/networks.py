@@ -50,7 +50,7 @@ class _BaseNetwork(NonlinearRegressor):
 
         Returns
         -------
-        inputs : ndarray of shape (n_samples, n_features + len(warps_))
+        inputs : ndarray of shape (n_samples, n_features + n_warps)
             The features as they are, and then the copies.
         """
         analysis = analysis_of(self)
