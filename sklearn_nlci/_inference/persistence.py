@@ -30,10 +30,10 @@ from .differencing import Differences, difference, lagged, whiten
 # a small change matters most to a far forecast.
 LEVELS = {
     # It returns to a mean.
-    (1.0, 0.0): 0.25,
-    **{(1.0, persistence): 0.1 for persistence in (0.6, 0.8, 0.9, 0.95)},
+    (1.0, 0.0): 0.26,
+    **{(1.0, persistence): 0.11 for persistence in (0.6, 0.8, 0.9, 0.95)},
     # It wanders.
-    (0.0, 0.0): 0.15,
+    (0.0, 0.0): 0.1,
     **{(memory, 0.0): 0.03 for memory in (0.3, 0.55, 0.75, 0.9)},
     # It has trends that die out.
     **dict.fromkeys([(0.0, 0.8), (0.5, 0.8), (0.5, 0.95), (0.8, 0.95)], 0.02),
