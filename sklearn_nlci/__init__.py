@@ -14,7 +14,10 @@ from ._estimators.functions import FunctionResult
 from ._estimators.networks import LogisticSumRegressor, NetworkRegressor
 from ._estimators.region import JointRegion
 from ._inference.curvature import Curvature
+from ._inference.f_tests import FTest
 from ._inference.inverse import InverseResult
+from ._workflows.calibration import inverse_interval
+from ._workflows.comparison import compare_curves
 from ._workflows.coverage import CoverageResult, simulate_coverage
 from ._workflows.cross_validation import cross_val_interval
 from ._workflows.effects import (
@@ -37,6 +40,7 @@ __all__ = [
     "Curvature",
     "CurveRegressor",
     "EffectDisplay",
+    "FTest",
     "FunctionResult",
     "IntervalDisplay",
     "IntervalScorer",
@@ -51,9 +55,11 @@ __all__ = [
     "RegionDisplay",
     "StabilityDisplay",
     "bootstrap_error",
+    "compare_curves",
     "cross_val_interval",
     "datasets",
     "function_interval",
+    "inverse_interval",
     "make_interval_scorer",
     "partial_dependence_interval",
     "predict_distribution",

@@ -94,8 +94,8 @@ def test_inverse_limits_are_where_the_band_crosses(name, method, sign):
 def test_inverse_limits_near_a_plateau_and_refusals(bean, two):
     result = bean.inverse_interval([10, 21.3])
     assert np.isfinite(result.lower).all() and np.isposinf(result.upper).tolist() == [False, True]
-    with pytest.raises(ValueError, match="never reaches y=30"):
-        bean.inverse_interval(30)
+    with pytest.warns(UserWarning, match="never reaches y=30"):
+        assert np.isnan(bean.inverse_interval(30)).all()
     with pytest.raises(ValueError, match="monotone"):
         two.inverse_interval(1.5)
 
@@ -104,5 +104,7 @@ def test_summary_reports_the_fit_and_judges_linearisation(bean, two):
     for expected in ("21.5089", "0.415361", "6.21024", "converged", "trust it for predictions"):
         assert expected in bean.summary()
     assert "doubtful" in two.summary()
-    assert "can be trusted" in CurveRegressor(line, [0, 1]).fit(*s_curve()).summary()
+    straight = CurveRegressor(line, [0, 1])
+    assert "can be trusted" in straight.fit(*s_curve(noise=2)).summary()
+    assert "can be trusted" not in straight.fit(*s_curve(noise=0.1)).summary()
     assert "Networks averaged" in repr(ESTIMATORS["default"]().fit(*s_curve()).summary())

@@ -6,14 +6,12 @@ from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_array
 
 from .._inference import bootstrap
 from .._inference.bands import critical_values
 from .._inference.curvature import Curvature, curvature
 from .._inference.information import obstacle
 from .._inference.intervals import interval_limits
-from .._inference.inverse import InverseResult, invert_band, wald_inverse
 from .._inference.profile.limits import profile_deviations
 from .._inference.profile.region import regions_apart
 from .._inference.regions import Plane
@@ -23,11 +21,12 @@ from .._solver.threads import numerical_work
 from . import validation as check
 from .analysis import Analysis
 from .base import analysis_of
+from .calibration import CalibratingRegressor
+from .checks import CheckedRegressor
 from .functions import identified_fit
 from .quantities import QuantityRegressor
 from .region import JointRegion
 from .reporting import reported, warn
-from .summary import Summary, summarise
 from .validation import RandomState
 
 # Points of a trace on each side of the estimate.
@@ -64,7 +63,7 @@ class ProfileTrace:
     dof: float
 
 
-class NonlinearRegressor(QuantityRegressor):
+class NonlinearRegressor(QuantityRegressor, CalibratingRegressor, CheckedRegressor):
     """Adds the tools of nonlinear regression to the interval methods."""
 
     @numerical_work()
@@ -232,56 +231,6 @@ class NonlinearRegressor(QuantityRegressor):
         return JointRegion(Plane.of(fit, pair), names, method, level, analysis.workers)
 
     @numerical_work()
-    def inverse_interval(
-        self,
-        y: ArrayLike,
-        method: str = "delta",
-        *,
-        confidence_level: float = 0.95,
-        kind: str = "confidence",
-        sigma: float | None = None,
-    ) -> InverseResult:
-        """Find the x at which a monotone curve of one input reaches ``y``, with limits.
-
-        Parameters
-        ----------
-        y : float or array-like of shape (n_values,)
-            The responses.
-        method : {"delta", "profile", "wald"}, default="delta"
-            The first two give the x at which that method's interval contains ``y``.
-            ``"wald"`` gives symmetric limits from the curve's slope.
-        confidence_level : float, default=0.95
-            The coverage wanted.
-        kind : {"confidence", "prediction"}, default="confidence"
-            ``"confidence"`` takes ``y`` as a mean response that is known exactly. An ED50's
-            level is fitted, so it needs `function_interval`.
-            ``"prediction"`` takes it as one new observation, as on a standard curve.
-        sigma : float, default=None
-            That observation's noise level, as in `predict_interval`.
-
-        Returns
-        -------
-        result : InverseResult
-            ``estimate``, ``lower`` and ``upper``, each of the shape of ``y``. A limit is
-            infinite if the band never leaves ``y`` on that side.
-        """
-        analysis = analysis_of(self)
-        fit = analysis.fit_with_noise()
-        check.check_choice("method", method, ("delta", "profile", "wald"))
-        if fit.sample.X.shape[1] > 1 or fit.model.n_outputs > 1:
-            raise ValueError("inverse_interval needs a model with one input and one output.")
-        responses = check_array(np.ravel(y), ensure_2d=False, dtype=np.float64, input_name="y")
-        request, level = analysis.request(1, method, confidence_level, kind, False, sigma)
-        if method == "wald":
-            result = wald_inverse(fit, responses, request.level, level)
-        else:
-            result = invert_band(
-                fit, responses, lambda x: analysis.limits(x[:, None], request, level)[:, 0]
-            )
-        reported(np.array(result[1:]))
-        return InverseResult(*(values.reshape(np.shape(y))[()] for values in result))
-
-    @numerical_work()
     def curvature(self, confidence_level: float = 0.95) -> Curvature:
         """Measure how far the model is from linear, near the fit.
 
@@ -300,17 +249,6 @@ class NonlinearRegressor(QuantityRegressor):
         if reason := obstacle(fit):
             raise ValueError(f"curvature is not available: {reason}.")
         return curvature(fit, check.check_level(confidence_level))
-
-    @numerical_work()
-    def summary(self) -> Summary:
-        """Report on the fit, the noise, the parameters and the trust due to linearisation.
-
-        Returns
-        -------
-        report : str
-            Text that also shows unquoted at a prompt.
-        """
-        return summarise(type(self).__name__, analysis_of(self).fit)
 
 
 def _one_parameter(analysis: Analysis, parameter: int | str | None) -> tuple[str, Quantity]:

@@ -37,6 +37,11 @@ class _BaseNetwork(NonlinearRegressor):
         tags.target_tags.multi_output = True
         return tags
 
+    @property
+    def param_names_(self) -> Array:
+        """With ``alpha=0``, the name of each entry of ``params_``."""
+        return np.array(self._least_squares_fit("param_names_").parameters.names, dtype=object)
+
     def expand_features(self, X: ArrayLike) -> Array:
         """Give the inputs that ``coefs_`` apply to.
 

@@ -1,15 +1,27 @@
 """The text of `summary`."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from .._fitting.record import Fit
 from .._inference.bands import critical_values
 from .._inference.curvature import curvature
+from .._inference.f_tests import stated_rss
+from .._inference.importance import total_effects
 from .._inference.information import obstacle
+from .._inference.intervals import Request, interval_limits
+from .._inference.misfit import clear_misfit
 from .._inference.profile.limits import profile_deviations
 from .._inference.profile.region import MAX_PROFILED, has_tangled_region
+from .._models.network import Network
 from .._solver.batch import Array
 from .._solver.workers import SERIAL
+from .analysis import Analysis
+from .reporting import reported
+
+# Of more inputs than this, only those that matter most are listed.
+MAX_LISTED = 30
 
 
 class Summary(str):
@@ -19,10 +31,10 @@ class Summary(str):
         return str(self)
 
 
-def summarise(title: str, fit: Fit) -> Summary:
+def summarise(analysis: Analysis, method: str) -> Summary:
+    title, fit = type(analysis.estimator).__name__, analysis.fit
     members, sample = fit.members, fit.sample
     identified = not fit.uncertainty.why_unidentified
-    squares = (fit.residuals * fit.scaling.y_scale[:, None]) ** 2 * sample.precision
     shape = "varies with x" if fit.noise.varies else "constant"
     if np.ptp(sample.sigma):
         shape += ", times each row's sigma"
@@ -32,7 +44,7 @@ def summarise(title: str, fit: Fit) -> Summary:
         "Parameters": f"{fit.model.n_params} ({fit.effective_params:.1f} effective)",
         "Networks averaged": None if identified else len(members.theta),
         "Degrees of freedom": f"{max(fit.residual_dof, 0):.4g}",
-        "Residual sum of squares": _numbers(squares.sum(axis=1)),
+        "Residual sum of squares": _numbers(stated_rss(fit)),
         "Noise standard deviation": f"{_numbers(fit.typical_noise())} ({shape})",
         "Convergence": f"{state} after {members.n_iter} iterations",
         "Chi-square": _chi_square(fit),
@@ -40,8 +52,10 @@ def summarise(title: str, fit: Fit) -> Summary:
     }
     lines = [title, *(f"  {name:<26}{value}" for name, value in facts.items() if value)]
     if identified and fit.dof > 0:
-        lines += ["", *_parameter_table(fit)]
-    return Summary("\n".join([*lines, "", *_verdict(fit)]))
+        lines += ["", *_parameter_table(analysis, method)]
+    if isinstance(fit.model, Network) and sample.X.shape[1] > 1:
+        lines += ["", *_input_table(analysis)]
+    return Summary("\n".join([*lines, "", *(_lack_of_fit(analysis) or _verdict(fit))]))
 
 
 def _chi_square(fit: Fit) -> str | None:
@@ -52,17 +66,51 @@ def _numbers(values: Array) -> str:
     return ", ".join(f"{value:.6g}" for value in values)
 
 
-def _parameter_table(fit: Fit) -> list[str]:
+def _parameter_table(analysis: Analysis, method: str) -> list[str]:
+    fit = analysis.fit
     estimate, names = fit.uncertainty.estimate(fit.parameter_values), fit.parameters.names
-    estimates, errors = estimate.centre[0], estimate.deviation[0]
-    reach = critical_values(fit, estimate, 0.95)[0] * errors
+    request = Request(method, 0.95, False, len(names))
+    limits = interval_limits(fit, estimate, request, None, analysis.workers)[0]
+    columns = np.column_stack([estimate.centre[0], estimate.deviation[0], limits])
+    lines = _table(names, ("estimate", "std. error", "95% lower", "95% upper"), columns, ".6g")
+    if method == "profile":
+        reported(limits)
+        lines.append("  The limits are those of the profile likelihood.")
+    return lines
+
+
+def _input_table(analysis: Analysis) -> list[str]:
+    shares = total_effects(analysis.fit)
+    unnamed = [f"x{k}" for k in range(len(shares))]
+    names = np.array(getattr(analysis.estimator, "feature_names_in_", unnamed))
+    order = np.argsort(-shares.sum(axis=1), kind="stable")
+    listed, outputs = order[:MAX_LISTED], [f"output {k}" for k in range(shares.shape[1])]
+    return [
+        "Inputs: the share of y's variance that each moves, alone or with others",
+        *_table(names[listed], outputs if outputs[1:] else ["share"], shares[listed], ".1%"),
+        *[f"  and {len(order) - MAX_LISTED} that matter less"] * (len(order) > MAX_LISTED),
+    ]
+
+
+def _table(names: Collection[str], headings: Collection[str], cells: Array, form: str) -> list[str]:
     width = max(map(len, names))
-    headings = ("estimate", "std. error", "95% lower", "95% upper")
-    limits = estimate.quantity.confined(estimates[:, None] + reach[:, None] * [-1, 1])
-    columns = np.column_stack([estimates, errors, limits])
     return [f"  {'':{width}}" + "".join(f"{heading:>13}" for heading in headings)] + [
-        f"  {name:{width}}" + "".join(f"{value:13.6g}" for value in row)
-        for name, row in zip(names, columns)
+        f"  {name:{width}}" + "".join(f"{value:13{form}}" for value in row)
+        for name, row in zip(names, cells)
+    ]
+
+
+def _lack_of_fit(analysis: Analysis) -> list[str]:
+    fit = analysis.fit
+    if fit.uncertainty.why_unidentified or fit.model.n_outputs > 1:
+        return []
+    evidence = clear_misfit(fit, getattr(analysis.estimator, "by_in_", None))
+    if not evidence:
+        return []
+    return [
+        f"Clear lack of fit: {evidence}.",
+        "The model's form is wrong, or the rows are not independent. Either way, do not rely on",
+        "its intervals. ResidualDisplay shows where it fails.",
     ]
 
 

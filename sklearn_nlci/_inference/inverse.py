@@ -1,18 +1,39 @@
-"""The x at which a monotone curve reaches a given y, and limits for it."""
+"""The x at which a curve reaches a given y, and limits for it.
+
+The curve is traced once, on a grid that is fine on both a linear and a logarithmic axis, and
+followed beyond the data for as long as it is monotone. That brackets every reading's x. From there
+each reading walks outwards until the band no longer holds it (Fieller's inversion). All readings
+share each call of the model, and each root is found to a share of its own cell of the grid, so
+the smallest dose is as accurate as the largest.
+
+References
+----------
+Fieller, E. C. (1954). Some problems in interval estimation. Journal of the Royal Statistical
+Society B, 16, 175-185.
+"""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.optimize.elementwise import find_root
 
-from .._fitting.record import Fit
-from .._solver.batch import Array, blocks
-from .bands import critical_values
+from .._solver.batch import Array
 
-N_INSIDE = 101
+#: ``(k, 2)`` limits at ``k`` values of x, each for the reading with that number.
+Band: TypeAlias = Callable[[Array, Array], Array]
+
+N_EVEN, N_KNOTS = 101, 65
 # Distances searched beyond the data, in ranges of x.
 BEYOND = np.geomspace(0.01, 1000, 26)
+# Zero is the usual edge of a curve's domain, so the grid goes this many decades nearer to it
+# than the data do.
+DECADES_TO_ZERO, POINTS_PER_DECADE = 12, 3
+# Of a cell of the grid.
+FULL_ACCURACY = 1e-13
+# Wald's slope is taken over this share of the band's half-width.
+SLOPE_STEP = 1e-4
 
 
 class InverseResult(NamedTuple):
@@ -29,99 +50,112 @@ class InverseResult(NamedTuple):
     upper: Array
 
 
-def invert_curve(fit: Fit, y: Array) -> tuple[Array, Array, float]:
-    """The estimates; the grid on which the curve is monotone; and its direction."""
-    low, high = fit.sample.X.min(), fit.sample.X.max()
-    outside = (high - low) * BEYOND
-    # Zero is the usual edge of a curve's domain, so approach it closely.
-    outside = np.unique(
-        [*(low - outside), *(high + outside), *np.outer([low, high], 0.3 ** np.arange(1, 20)).flat]
-    )
-    left, right = outside[outside < low], outside[outside > high]
-    grid = np.concatenate([left, np.linspace(low, high, N_INSIDE), right])
-    curve = fit.predict(grid[:, None])[:, 0]
-    inside = curve[len(left) : -len(right)]
-    direction = float(np.sign(inside[-1] - inside[0]))
-    rising = np.diff(direction * curve) >= -1e-12 * np.ptp(inside)
-    # A flexible curve may waver on a plateau, by less than its noise.
-    setback = np.max(np.maximum.accumulate(direction * inside) - direction * inside)
-    allowed = np.sqrt(fit.variance[0]) * fit.scaling.y_scale[0] + 1e-9 * np.ptp(inside)
-    if not direction or not setback <= allowed:
-        raise ValueError(
-            "inverse_interval needs a curve that is monotone over the range of the data, "
-            "and this one is not."
+def knots_of(values: Array) -> Array:
+    """A few of the distinct values, with both ends and those next to them."""
+    values = np.unique(values)
+    ranks = np.linspace(0, len(values) - 1, N_KNOTS).round().astype(int)
+    return np.unique(np.r_[values[:2], values[ranks], values[-2:]])
+
+
+@dataclass(frozen=True)
+class Branch:
+    """A stretch over which a curve is monotone."""
+
+    curve: Callable[[Array], Array]
+    grid: Array
+    direction: float
+    envelope: Array  # the highest that ``direction * curve`` has been, at each point
+
+    @classmethod
+    def through(
+        cls, curve: Callable[[Array], Array], knots: Array, noise: float
+    ) -> "Branch | None":
+        """The one that spans the knots, if there is one. It may waver by ``noise`` among them."""
+        grid = _grid_around(knots)
+        heights = curve(grid)
+        spanned = (knots[0] <= grid) & (grid <= knots[-1])
+        kept = np.isfinite(heights) | ~spanned
+        grid, heights, inside = grid[kept], heights[kept], np.flatnonzero(spanned[kept])
+        if len(inside) < 2:
+            return None
+        direction = float(np.sign(heights[inside[-1]] - heights[inside[0]]))
+        heights = direction * heights
+        span = np.ptp(heights[inside])
+        setback = np.max(np.maximum.accumulate(heights[inside]) - heights[inside])
+        if not direction or setback > noise + 1e-9 * span:
+            return None
+        steps = np.diff(heights)
+        rising = (steps >= -1e-12 * span) & np.isfinite(steps)
+        first = inside[0] - np.cumprod(rising[: inside[0]][::-1]).sum()
+        last = inside[-1] + np.cumprod(rising[inside[-1] :]).sum()
+        stretch = slice(first, last + 1)
+        return cls(curve, grid[stretch], direction, np.maximum.accumulate(heights[stretch]))
+
+    def solve(self, y: Array) -> Array:
+        """The x of each y, or NaN if the branch never gets there."""
+        heights, x = self.direction * y, np.full(len(y), np.nan)
+        reached = (self.envelope[0] < heights) & (heights < self.envelope[-1])
+        above = np.searchsorted(self.envelope, heights[reached])
+        cells = self.grid[above - 1], self.grid[above]
+        x[reached] = _crossing(lambda x, _: self.curve(x), y[reached], *cells, FULL_ACCURACY)
+        return x
+
+    def limit(self, band: Band, y: Array, x: Array, outward: int, accuracy: float) -> Array:
+        """Walk out from each estimate ``x`` to where the band first leaves its y."""
+        side, away = int(outward * self.direction < 0), self.grid[::outward]
+        start = np.searchsorted(outward * away, outward * x, side="right")
+        exits, walking, done = np.full(len(y), -1), np.flatnonzero(start < len(away)), 0
+        # In growing strides, since a profile far from the data is slow and seldom needed.
+        while len(walking):
+            steps = np.arange(done, 2 * done + 1)
+            places = np.minimum(start[walking, None] + steps, len(away) - 1)
+            edges = band(away[places.ravel()], walking.repeat(len(steps)))[:, side]
+            margins = (edges.reshape(places.shape) - y[walking, None]) * (1 if side else -1)
+            # NaN counts as a crossing, so that the search for it fails and says so.
+            excluded = ~(margins >= 0)
+            left = excluded.any(axis=1)
+            exits[walking[left]] = places[left, excluded[left].argmax(axis=1)]
+            walking, done = walking[~left & (places[:, -1] < len(away) - 1)], steps[-1] + 1
+        limits, found = np.full(len(y), outward * np.inf), np.flatnonzero(exits >= 0)
+        near = np.where(exits == start, x, away[exits - 1])[found]
+        limits[found] = _crossing(
+            lambda x, k: band(x, found[k])[:, side], y[found], near, away[exits[found]], accuracy
         )
-    first = len(left) - int(np.cumprod(rising[: len(left)][::-1]).sum())
-    last = len(grid) - len(right) + int(np.cumprod(rising[-len(right) :]).sum())
-    grid, envelope = (grid[first:last], np.maximum.accumulate(direction * curve[first:last]))
-    unreached = (direction * y <= envelope[0]) | (direction * y >= envelope[-1])
-    if unreached.any():
-        ends = sorted(direction * envelope[[0, -1]])
-        raise ValueError(
-            f"The curve never reaches y={y[unreached][0]:g}: its values lie between "
-            f"{ends[0]:g} and {ends[1]:g}."
-        )
-    above = np.searchsorted(envelope, direction * y)
-    estimate = _crossing(lambda x: fit.predict(x[:, None])[:, 0], y, grid[above - 1], grid[above])
-    return estimate, grid, direction
+        return limits
+
+    def reach(self, y: Array, half_width: Array) -> Array:
+        """Wald's half-width in x: that in y, over the curve's slope."""
+        below, above = (self.solve(y + side * SLOPE_STEP * half_width) for side in (-1, 1))
+        return np.where(np.isinf(half_width), np.inf, np.abs(above - below) / (2 * SLOPE_STEP))
 
 
-def invert_band(fit: Fit, y: Array, band: Callable[[Array], Array]) -> InverseResult:
-    """The stretch of x, around the estimate, over which ``band(x)`` contains y."""
-    estimate, grid, direction = invert_curve(fit, y)
-    limits = [_leaving(band, y, estimate, grid, outward, direction) for outward in (-1, 1)]
-    return InverseResult(estimate, *limits)
+def _grid_around(knots: Array) -> Array:
+    low, high = knots[[0, -1]]
+    parts = [knots, np.linspace(low, high, N_EVEN)]
+    parts += [low - (high - low) * BEYOND, high + (high - low) * BEYOND]
+    if low >= 0 or high <= 0:
+        powers = np.log10(np.abs(knots[knots != 0]))
+        ladder = np.arange(powers.max(), powers.min() - DECADES_TO_ZERO, -1 / POINTS_PER_DECADE)
+        parts.append(np.sign(low + high) * 10 ** ladder[1:])
+    return np.unique(np.concatenate(parts))
 
 
-def _leaving(
-    band: Callable[[Array], Array],
-    y: Array,
-    estimate: Array,
-    grid: Array,
-    outward: int,
-    direction: float,
+def _crossing(
+    function: Callable[[Array, Array], Array], y: Array, one: Array, other: Array, accuracy: float
 ) -> Array:
-    """Walk out from each estimate to where the band first leaves y."""
-    side = int(outward * direction < 0)
-    away = grid[::outward]
-    away = away[outward * away > np.min(outward * estimate)]
-    exits = np.full(len(y), -1)
-    # A few points at a time, since a profile far from the data is slow and seldom needed.
-    for part in blocks(len(away), 8):
-        edge = band(away[part])[:, side]
-        # NaN counts as a crossing, so that the search for it fails and says so.
-        excluded = ~((edge >= y[:, None]) if side else (edge <= y[:, None]))
-        excluded &= outward * (away[part] - estimate[:, None]) > 0
-        exits = np.where(
-            (exits < 0) & excluded.any(axis=1), part.start + excluded.argmax(axis=1), exits
-        )
-        if (exits >= 0).all():
-            break
-    limit, found = np.full(len(y), outward * np.inf), exits >= 0
-    if found.any():
-        before = np.r_[-outward * np.inf, away][exits[found]]
-        near = outward * np.maximum(outward * before, outward * estimate[found])
-        limit[found] = _crossing(lambda x: band(x)[:, side], y[found], near, away[exits[found]])
-    return limit
+    """Where ``function(x, k)`` is ``y[k]``, between ``one[k]`` and ``other[k]``."""
+    if not len(y):
+        return y
 
+    def between(share: Array, k: Array | slice) -> Array:
+        return (1 - share) * one[k] + share * other[k]
 
-def wald_inverse(fit: Fit, y: Array, level: float, sigma: Array | float | None) -> InverseResult:
-    """Symmetric limits, from the band's half-width over the curve's slope."""
-    estimate = invert_curve(fit, y)[0]
-    step = 1e-6 * np.ptp(fit.sample.X)
-    above, below = (fit.predict(estimate[:, None] + move)[:, 0] for move in (step, -step))
-    response = fit.estimate_response(estimate[:, None], sigma)
-    half_width = (critical_values(fit, response, level) * response.deviation)[0]
-    reach = half_width * fit.scaling.y_scale * 2 * step / np.abs(above - below)
-    return InverseResult(estimate, estimate - reach, estimate + reach)
+    def miss(share: Array, k: Array) -> Array:
+        k = k.astype(int)
+        return function(between(share, k), k) - y[k]
 
-
-def _crossing(function: Callable[..., Array], y: Array, one: Array, other: Array) -> Array:
-    bracket = np.minimum(one, other), np.maximum(one, other)
-    result = find_root(
-        lambda x, target: function(x) - target,
-        bracket,
-        args=(y,),
-        tolerances={"xatol": 1e-10 * np.min(bracket[1] - bracket[0])},
-    )
-    return result.x
+    result = find_root(miss, (0.0, 1.0), args=(np.arange(len(y)),), tolerances={"xatol": accuracy})
+    # A root on a point of the grid can round to either side of it.
+    misses = np.abs(result.f_bracket)
+    on_an_end = (result.status == -1) & (misses.min(axis=0) <= 1e-9 * misses.max(axis=0))
+    return between(np.where(on_an_end, misses.argmin(axis=0), result.x), slice(None))

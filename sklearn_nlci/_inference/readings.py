@@ -1,0 +1,35 @@
+"""Limits for a reading that is the mean of several new observations."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._fitting.record import Fit
+from .._noise.shapes import Textbook
+from .._solver.batch import Array
+from .._solver.workers import Workers
+from .._uncertainty.estimate import Estimate
+from .intervals import Request, interval_limits
+
+
+def estimate_readings(fit: Fit, rows: Array, sigma: Array | None, n_replicates: Array) -> Estimate:
+    """Without ``sigma``, the mean response."""
+    estimate = fit.estimate_response(rows, sigma)
+    return replace(estimate, noise=estimate.noise / np.sqrt(n_replicates))
+
+
+def reading_limits(
+    fit: Fit, estimate: Estimate, n_replicates: Array, request: Request, workers: Workers
+) -> Array:
+    """``(n, 2)``, for one output."""
+
+    def limits_of(estimate: Estimate) -> Array:
+        return fit.confined(interval_limits(fit, estimate, request, None, workers), estimate)[0]
+
+    shaped = limits_of(estimate)
+    if (n_replicates == 1).all() or isinstance(fit.noise.shape, Textbook):
+        return shaped
+    # A mean is nearer to normal than its terms: its skewness falls as the root of their number.
+    normal = limits_of(replace(estimate, predictive=False))
+    blend = normal + (shaped - normal) / np.sqrt(n_replicates)[:, None]
+    return np.where(np.isfinite(blend), blend, shaped)
