@@ -7,6 +7,7 @@ import numpy as np
 
 from .._solver.batch import Array
 from .copies import originals
+from .groups import Groups
 
 # A row this many times noisier than nine in ten has been set aside, and is like no new row.
 ALL_BUT_DROPPED = 30
@@ -22,27 +23,41 @@ class Sample:
     source_row: Array  # for each row that the user gave, its place here, or -1
     stated_by: tuple[str, ...]  # which of "sample_weight" and "sigma" the user gave
     flat: bool  # whether y came without an axis for the outputs
+    groups: Groups | None = None  # None: the rows are independent
 
     @classmethod
-    def from_rows(cls, X: Array, y: Array, sigma: Array, stated_by: tuple[str, ...]) -> "Sample":
-        """Rows of infinite ``sigma`` are left out."""
+    def from_rows(
+        cls,
+        X: Array,
+        y: Array,
+        sigma: Array,
+        stated_by: tuple[str, ...],
+        labels: Array | None = None,
+    ) -> "Sample":
+        """Rows of infinite ``sigma`` are left out. ``labels`` are those of their groups."""
         Y, used = y.reshape(len(y), -1), np.flatnonzero(np.isfinite(sigma))
-        order = used[np.lexsort([key[used] for key in (sigma, *Y.T, *X.T[::-1])])]
+        keys = (*([] if labels is None else [labels]), sigma, *Y.T, *X.T[::-1])
+        order = used[np.lexsort([key[used] for key in keys])]
+        groups = None if labels is None else Groups.numbered(labels[order])
         source_row = np.full(len(X), -1)
         source_row[order] = np.arange(len(order))
-        return cls(X[order], Y[order], sigma[order], source_row, stated_by, y.ndim == 1)
+        return cls(X[order], Y[order], sigma[order], source_row, stated_by, y.ndim == 1, groups)
 
     def subset(self, rows: Array) -> "Sample":
         """The rows that a mask picks, as if they alone had been given."""
         places = np.arange(np.count_nonzero(rows))
         X, Y, sigma = self.X[rows], self.Y[rows], self.sigma[rows]
-        return replace(self, X=X, Y=Y, sigma=sigma, source_row=places)
+        groups = self.groups and Groups.numbered(self.groups.of_row[rows])
+        return replace(self, X=X, Y=Y, sigma=sigma, source_row=places, groups=groups)
 
     def with_copies_as_weights(self) -> "Sample":
         """Exact copies of a row, merged into one row of their total weight.
 
-        A copy says nothing new about the noise. Replicates that happen to tie stay apart.
+        A copy says nothing new about the noise. Replicates that happen to tie stay apart, and so
+        do rows in groups: there, copies are just another dependence.
         """
+        if self.groups is not None:
+            return self
         first = originals(self.X, self.Y)
         if first.all():
             return self
@@ -54,6 +69,11 @@ class Sample:
     @property
     def n_rows(self) -> int:
         return len(self.X)
+
+    @property
+    def units(self) -> Groups:
+        """What is independent: the groups, or else the rows."""
+        return self.groups or Groups(np.arange(self.n_rows))
 
     @property
     def source_index(self) -> Array:

@@ -53,6 +53,12 @@ class Analysis:
 
     def fit_with_noise(self) -> Fit:
         """The fit, if it has an estimate of the noise, as all inference needs."""
+        if self.fit.dof <= 0 and (groups := self.fit.sample.groups):
+            raise ValueError(
+                f"There are too few groups: the model's {self.fit.model.n_params} parameters use "
+                f"up the differences between these {len(groups)}, and leave nothing to tell how "
+                "a new group would differ. Use more groups, or a smaller model."
+            )
         if self.fit.dof <= 0:
             raise ValueError(
                 f"No degrees of freedom are left to estimate the noise: the model has "
@@ -137,6 +143,8 @@ class Analysis:
             check.check_unused(f"to resampling={resampling!r}", strata=strata)
         if resampling != "blocks":
             check.check_unused(f"to resampling={resampling!r}", block_length=block_length)
+        if fit.sample.groups is not None:
+            check.check_unused("with groups, which are the blocks", block_length=block_length)
         resampler = Resampler(
             fit,
             resampling,

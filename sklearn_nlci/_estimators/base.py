@@ -22,6 +22,7 @@ from .._solver.workers import Workers
 from . import validation as check
 from .analysis import Analysis
 from .bootstrap_result import BootstrapResult
+from .groups import check_groups, warn_of_few_groups
 from .reporting import reported, warn
 from .tables import checked_training_data
 from .validation import RandomState
@@ -51,6 +52,7 @@ class IntervalRegressor(Saved, RegressorMixin, BaseEstimator, ABC):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         sigma: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Fit the model.
 
@@ -65,6 +67,9 @@ class IntervalRegressor(Saved, RegressorMixin, BaseEstimator, ABC):
             all changes nothing, and zero drops a row. For true repeats, repeat the rows.
         sigma : array-like of shape (n_samples,), default=None
             Each row's noise level, up to a common factor that is estimated.
+        groups : array-like of shape (n_samples,), default=None
+            Labels of rows that depend on each other, such as those of one subject or site.
+            Intervals then allow for that, and a prediction interval is for a new group.
 
         Returns
         -------
@@ -86,14 +91,17 @@ class IntervalRegressor(Saved, RegressorMixin, BaseEstimator, ABC):
         given = {"sample_weight": sample_weight, "sigma": sigma}
         stated_by = tuple(name for name, value in given.items() if value is not None)
         levels = check.check_noise_levels(sample_weight, sigma, len(rows))
+        labels = None if groups is None else check_groups(groups, levels)
         with numerical_work():
-            fit = recipe.fit(Sample.from_rows(rows, responses, levels, stated_by), self._workers)
+            sample = Sample.from_rows(rows, responses, levels, stated_by, labels)
+            fit = recipe.fit(sample, self._workers)
 
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update({k: v for k, v in vars(stand_in).items() if k.endswith("_in_")})
         self._adopt(fit)
         if complaint := self._complaint():
             warn(complaint)
+        warn_of_few_groups(fit)
         return self
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Array | tuple[Array, Array]:

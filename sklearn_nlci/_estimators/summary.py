@@ -22,6 +22,7 @@ from .reporting import reported
 
 # Of more inputs than this, only those that matter most are listed.
 MAX_LISTED = 30
+from .groups import describe_groups
 
 
 class Summary(str):
@@ -41,6 +42,7 @@ def summarise(analysis: Analysis, method: str) -> Summary:
     state = "converged" if members.converged else "DID NOT CONVERGE"
     facts = {
         "Observations": sample.n_rows,
+        "Groups": describe_groups(fit),
         "Parameters": f"{fit.model.n_params} ({fit.effective_params:.1f} effective)",
         "Networks averaged": None if identified else len(members.theta),
         "Degrees of freedom": f"{max(fit.residual_dof, 0):.4g}",

@@ -18,6 +18,7 @@ from .._uncertainty.known_noise import KnownNoise
 from .._uncertainty.learned_noise import LearnedNoise
 from .._uncertainty.mean_fit import MeanFit, linearise_fit, training_problem
 from .._uncertainty.posterior import learn_posterior, posterior_freedom
+from .grouped_noise import fit_for_groups, without_chance_laws
 from .noise import is_parametric, learn_noise, textbook_shape
 from .record import Fit, Recipe
 
@@ -58,9 +59,14 @@ def assemble(
         members, provisional = refine(problem, members), False
         del problem  # with a million rows, a second copy matters
         fit = _assess(recipe, linearise_fit(sample, scaling, members, precision, workers))
+    return fit_for_groups(_finished(recipe, fit))
+
+
+def _finished(recipe: Recipe, fit: Fit) -> Fit:
+    """With the uncertainty that suits the model and its noise, if the rows are independent."""
     if is_parametric(fit) and fit.noise.varies:
         return Fit.of(recipe, fit.noise, LearnedNoise.under(fit.uncertainty, fit.noise))
-    if not members.penalty.any():
+    if not fit.members.penalty.any():
         return fit
     posterior = learn_posterior(
         fit.uncertainty.mean, fit.variance, fit.dof, recipe.flexibility(fit)
@@ -87,6 +93,8 @@ def _assess(recipe: Recipe, mean: MeanFit) -> Fit:
     squares = np.sum(mean.precision * mean.residuals**2, axis=1)
     uncertainty = Classical(mean, np.maximum(squares / dofs, mean.rounding**2), dof)
     noise = learn_noise(recipe.noise, uncertainty, dofs, free=recipe.flexibility(mean) == 1)
+    if mean.sample.groups is not None and recipe.noise == "auto":
+        noise = without_chance_laws(mean, noise)
     return Fit.of(recipe, noise, uncertainty)
 
 

@@ -16,8 +16,9 @@ from .._data.scaling import Scaling
 from .._models.network import Network
 from .._solver.batch import Array
 from .._uncertainty.posterior import Posterior
+from .grouped_network import misfit_across_groups
 from .record import Fit
-from .structure import Misfit, find_misfit
+from .structure import Misfit
 
 # Units for each root of the number of rows, and the fewest that leave the decay a choice.
 UNITS_PER_ROOT, FEWEST_UNITS = 0.85, 7
@@ -60,7 +61,7 @@ def fit_with_retries(
 ) -> Fit:
     """``attempt`` fits a network from starts that are stretched along each of its inputs."""
     best = attempt(network, np.ones(network.sizes[0]))
-    misfit, threshold = find_misfit(best), SUSPECT
+    misfit, threshold = misfit_across_groups(best), SUSPECT
     stakes = misfit.shares.max() / WORTHWHILE_SHARE
     for detail in RETRY_UNITS:
         if misfit.score < threshold or _unexplained(best).max() < NEGLIGIBLE:
@@ -73,8 +74,9 @@ def fit_with_retries(
         if network.n_params > affordable:
             break
         retry = attempt(network, _stretches(misfit, best.scaling, STRETCH_PER_UNIT * detail))
-        if _held_out_likelihood(retry) > _held_out_likelihood(best) + WINNING_MARGIN:
-            best, misfit, threshold = retry, find_misfit(retry), SUSPECT
+        gain = _held_out_likelihood(retry) - _held_out_likelihood(best)
+        if best.uncertainty.independent_rows * gain > WINNING_MARGIN:
+            best, misfit, threshold = retry, misfit_across_groups(retry), SUSPECT
         else:
             threshold = CLEAR
     posterior = replace(cast(Posterior, best.uncertainty), misfit=misfit.sure_shares)
@@ -110,5 +112,6 @@ def _stretches(misfit: Misfit, scaling: Scaling, stretch: float) -> Array:
 
 
 def _held_out_likelihood(fit: Fit) -> float:
-    squares = (fit.residuals / fit.unexplained_share) ** 2 @ fit.sample.precision
-    return -fit.sample.n_rows / 2 * np.log(squares + fit.rounding**2).sum()
+    """The logarithm, for each row."""
+    squares = fit.uncertainty.held_out_residuals() ** 2 @ fit.sample.precision
+    return -np.log(squares + fit.rounding**2).sum() / 2

@@ -17,6 +17,7 @@ from .._solver.workers import Workers
 from .._uncertainty.mean_fit import MeanFit, training_problem
 from .assemble import assemble
 from .default_network import ample_units, fit_with_retries
+from .grouped_network import refine_with_groups, worst_design_effect
 from .minimise import converge, distinct_ends, race
 from .record import Fit, Recipe
 from .training import Trainer
@@ -127,11 +128,12 @@ class NetworkRecipe(Recipe):
         self, sample: Sample, scaling: Scaling, workers: Workers, network: Network, stretches: Array
     ) -> Fit:
         problem = self._problem(network, sample, scaling)
-        trainer = Trainer(network, self.max_iter, workers)
+        trainer = Trainer(network, self.max_iter, workers, worst_design_effect(sample, scaling))
         starts = _starts(network, problem, self.n_init or N_MEMBERS, GENTLE, self.seed, stretches)
         members = trainer.explore(problem, starts, stretches)
         del problem  # with a million rows, a second copy matters
-        return assemble(self, sample, scaling, members, trainer.refine, workers, provisional=True)
+        refine = partial(refine_with_groups, trainer, sample, scaling)
+        return assemble(self, sample, scaling, members, refine, workers, provisional=True)
 
     def _race(
         self, network: Network, sample: Sample, scaling: Scaling, workers: Workers
@@ -165,12 +167,12 @@ class NetworkRecipe(Recipe):
 
     def _grow(self, sample: Sample, scaling: Scaling, workers: Workers) -> Members:
         """Add units until two in a row fail to lower the BIC."""
-        n = sample.Y.size
+        n = sample.Y.size / worst_design_effect(sample, scaling)
         candidates: list[tuple[float, Members]] = []
         for n_units in range(1, ample_units(sample, scaling) + 1):
             network = self._network(scaling, (n_units,))
             n_params = network.n_params
-            if candidates and 2 * n_params > sample.Y.size:
+            if candidates and 2 * n_params > n:
                 break
             members = self._race(network, sample, scaling, workers)
             rss = self._problem(network, sample, scaling).sum_of_squares(members.theta)[0]

@@ -44,6 +44,7 @@ class Trainer:
     network: Network
     max_iter: int
     workers: Workers
+    design_effect: float = 1.0  # how many rows say as much as one independent row
 
     def explore(self, problem: Problem, starts: Array, stretches: Array) -> Members:
         """From random starts to a rough fit, on ever more of the rows.
@@ -76,12 +77,15 @@ class Trainer:
         first: bool = False,
         last: bool = False,
     ) -> Members:
-        problem = replace(problem.thinned(n_rows), penalty=members.penalty)
+        n_cells, problem = problem.n_cells, problem.thinned(n_rows)
+        problem = replace(problem, penalty=members.penalty)
+        # Thinning leaves each row fewer others to depend on.
+        design_effect = 1 + (self.design_effect - 1) * problem.n_cells / n_cells
         fewest = FEWEST_FIRST_STEPS if first else FEWEST_STEPS
         budget = int(np.clip(STAGE_WORK / problem.step_work, fewest, MAX_STEPS))
         stage = _Stage(
-            n_observations=problem.n_cells,
             n_independent=independent_inputs(problem.inputs[0]),
+            n_observations=problem.n_cells / design_effect,
             first=first,
             max_steps=min(budget, self.max_iter),
             settling_steps=last * min(SETTLING_STEPS, budget // 2, self.max_iter),

@@ -1,5 +1,8 @@
 """CV+ prediction intervals on locally scaled residuals.
 
+Folds hold whole groups. The rank is raised for the new row by one independent row's worth, which
+under dependence is more than one score. The guarantee is then approximate.
+
 References
 ----------
 Barber, R. F., Candes, E. J., Ramdas, A. and Tibshirani, R. J. (2021). Annals of Statistics, 49,
@@ -31,13 +34,14 @@ def conformal_limits(
     fit: Fit, X: Array, sigma: Array | float, miss: float, seed: int, workers: Workers
 ) -> tuple[Array, Array]:
     """Limits ``(m, n_outputs, 2)`` in the user's units, and which folds' fits failed."""
-    sample = fit.sample
-    rank = int(np.ceil((1 - miss) * (sample.n_rows + 1) - 1e-9))
+    sample, units = fit.sample, fit.sample.units
+    new_row = sample.n_rows / fit.uncertainty.independent_rows
+    rank = int(np.ceil((1 - miss) * (sample.n_rows + new_row) - 1e-9))
     limits = np.tile([-np.inf, np.inf], (len(X), sample.Y.shape[1], 1))
-    if rank > sample.n_rows or sample.n_rows < 3:
+    if rank > sample.n_rows or len(units) < 3:
         return _confined(fit, X, limits), np.zeros(0, dtype=bool)
-    order = np.random.default_rng(seed).permutation(sample.n_rows)
-    fold_of_row = np.argsort(order) % N_FOLDS
+    order = np.random.default_rng(seed).permutation(len(units))
+    fold_of_row = np.argsort(order)[units.of_row] % N_FOLDS
     held_out = [fold_of_row == fold for fold in np.unique(fold_of_row)]
     workers = workers.for_work(TOTAL_STEPS * fit.problem.step_work)
     folds = workers.map(partial(_fit_fold, fit, X, sigma), held_out, "folds")

@@ -17,6 +17,13 @@ COVARIANCES = ("expected", "sandwich", "observed", "hessian_sandwich")
 
 def with_covariance(fit: Fit, name: str) -> Fit:
     """The fit under any of them but the first, which is its own."""
+    if fit.sample.groups is not None:
+        if name == "sandwich" and not fit.uncertainty.why_unidentified:
+            return fit
+        raise ValueError(
+            f"covariance={name!r} does not apply after a fit with groups, whose covariance is "
+            "already a sandwich. Leave it out."
+        )
     reason = fit.uncertainty.why_unidentified if name == "sandwich" else obstacle(fit)
     if reason:
         raise ValueError(f"covariance={name!r} is not available: {reason}.")

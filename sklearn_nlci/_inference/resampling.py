@@ -14,6 +14,7 @@ import numpy as np
 from .._fitting.record import Fit
 from .._solver.batch import Array, order_for
 from .._solver.problem import Problem
+from .group_draws import GroupDraws
 
 SCHEMES = ("residuals", "pairs", "wild", "blocks", "parametric")
 # The default length of a block is this many cube roots of the number of rows.
@@ -59,6 +60,8 @@ class Resampler:
     def counts(self, n_samples: int, seed: np.random.SeedSequence) -> Array:
         """How often each sample of pairs or blocks holds each row, ``(n_samples, n)``."""
         rng, counts = np.random.default_rng(seed), np.empty((n_samples, self.fit.sample.n_rows))
+        if self._group_draws is not None:
+            return self._group_draws.counts(n_samples, rng)
         for rows in self._strata_rows:
             n_rows = len(rows)
             if self.scheme == "blocks":
@@ -70,6 +73,8 @@ class Resampler:
     def _errors(self, n_samples: int, rng: np.random.Generator) -> Array:
         """``(n_outputs, n, n_samples)`` errors of variance s^2."""
         pool = self.fit.uncertainty.residual_pool()
+        if self._group_draws is not None:
+            return self._group_draws.errors(self.scheme, pool, n_samples, rng)
         if self.scheme == "wild":
             return pool[:, :, None] * rng.choice([-1.0, 1.0], (pool.shape[1], n_samples))
         if self.scheme == "parametric":
@@ -90,6 +95,14 @@ class Resampler:
         chosen = (starts + np.arange(length)).reshape(n_samples, -1)[:, :n_rows] % n_rows
         chosen += n_rows * np.arange(n_samples)[:, None]
         return np.bincount(chosen.ravel(), minlength=chosen.size).reshape(chosen.shape)
+
+    @cached_property
+    def _group_draws(self) -> GroupDraws | None:
+        sample = self.fit.sample
+        if sample.groups is None:
+            return None
+        strata = np.zeros_like(sample.source_row) if self.strata is None else self.strata
+        return GroupDraws(sample.groups, sample.X, strata[sample.source_index])
 
     @cached_property
     def _strata_rows(self) -> list[Array]:

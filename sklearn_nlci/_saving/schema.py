@@ -7,9 +7,11 @@ is worked out again on loading. A change to this file's output needs a new forma
 
 from typing import Any
 
+from .._data.groups import Groups
 from .._data.sample import Sample
 from .._data.scaling import Scaling
 from .._data.warps import Warp
+from .._fitting.grouped_noise import restored_groups
 from .._fitting.noise import textbook_shape
 from .._fitting.record import Fit
 from .._models.members import Members
@@ -49,6 +51,7 @@ def save_fit(fit: Fit) -> Plain:
             "places": sample.source_row,
             "stated_by": sample.stated_by,
             "flat": sample.flat,
+            "groups": sample.groups and sample.groups.of_row,
         },
         "units": {
             "x_shift": scaling.x_shift,
@@ -74,8 +77,9 @@ def save_fit(fit: Fit) -> Plain:
 @numerical_work()
 def load_fit(saved: Plain) -> Fit:
     rows, units, solution = saved["rows"], saved["units"], saved["solution"]
+    groups = None if rows.get("groups") is None else Groups(rows["groups"])
     sample = Sample(
-        rows["X"], rows["Y"], rows["sigma"], rows["places"], rows["stated_by"], rows["flat"]
+        rows["X"], rows["Y"], rows["sigma"], rows["places"], rows["stated_by"], rows["flat"], groups
     )
     warps = tuple(Warp(*warp) for warp in units["warps"])
     scaling = Scaling(units["x_shift"], units["x_scale"], units["y_shift"], units["y_scale"], warps)
@@ -94,12 +98,16 @@ def load_fit(saved: Plain) -> Fit:
     noise = _load_noise(saved["noise"], uncertainty)
     if saved["uncertainty"]["kind"] == "learned noise":
         uncertainty = LearnedNoise.under(uncertainty, noise)
+    if groups is not None and uncertainty.dof > 0:
+        uncertainty = restored_groups(uncertainty, noise)
     return Fit.of(recipe, noise, uncertainty)
 
 
 def _save_noise(noise: Noise) -> Plain:
     shape = noise.shape
-    tails = {"scores": shape.scores, "errors": shape.errors} if isinstance(shape, Tails) else None
+    tails = None
+    if isinstance(shape, Tails):
+        tails = {"scores": shape.scores, "errors": shape.errors, "dof": shape.dof}
     laws = [[_save_law(law) for law in own] for own in noise.laws]
     support = {name: getattr(noise.support, name) for name in ("low", "high", "binary")}
     return {"levels": noise.levels, "laws": laws, "tails": tails, "support": support}
@@ -110,7 +118,7 @@ def _load_noise(saved: Plain, uncertainty: Uncertainty) -> Noise:
     support = Support(**saved["support"]) if saved["support"] else Support.unbounded(len(laws))
     if tails is None:
         return Noise(saved["levels"], laws, textbook_shape(uncertainty), support)
-    shape = Tails(tails["scores"], tails["errors"], uncertainty.dof)
+    shape = Tails(tails["scores"], tails["errors"], tails.get("dof", uncertainty.dof))
     return Noise(saved["levels"], laws, shape, support)
 
 

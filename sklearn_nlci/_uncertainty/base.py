@@ -42,6 +42,15 @@ class Uncertainty(ABC):
     def dimension(self, n_cells: int) -> int:
         """In how many directions the errors of so many cells can vary."""
 
+    @property
+    def independent_rows(self) -> float:
+        """How many independent rows the training rows are worth, as to the noise."""
+        return self.mean.sample.n_rows
+
+    def held_out_residuals(self) -> Array:
+        """Each row's error in a fit without it, or any row that it depends on, to first order."""
+        return self.mean.residuals / self.mean.unexplained_share
+
     def estimate(self, quantity: Quantity) -> Estimate:
         values = quantity.member_values(self.mean.members.theta)
         unit_variance, zeros = np.empty_like(values), np.zeros(quantity.shape)

@@ -1,14 +1,16 @@
 """Out-of-fold prediction intervals."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.utils import indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._estimators import validation as check
+from .._estimators.groups import check_groups
 from .._solver.batch import Array
 from .options import for_new_observations, noise_levels, random_options
 from .refitting import fit_clone
@@ -41,9 +43,9 @@ def cross_val_interval(
         Responses.
     cv : int, splitter or iterable, default=None
         As in `~sklearn.model_selection.cross_val_predict`: by default five folds, not
-        shuffled. Each row must be tested exactly once.
+        shuffled, which keep any groups whole. Each row must be tested exactly once.
     groups : array-like of shape (n_samples,), default=None
-        For splitters that take groups.
+        Passed to the splitter and to each fit, whose intervals are then for new groups.
     sample_weight, sigma : array-like of shape (n_samples,), default=None
         Passed to each fit, with or without metadata routing. A held-out row's interval is
         for its own noise level or, if its weight is zero, for a typical weight.
@@ -63,7 +65,10 @@ def cross_val_interval(
     if "random_state" not in random_options(options.get("method", "delta")):
         options.pop("random_state", None)
     X, y, groups = indexable(X, y, groups)
+    if groups is not None and (cv is None or isinstance(cv, Integral)):
+        cv = GroupKFold() if cv is None else GroupKFold(cv)
     positions = np.arange(len(np.asarray(y)))
+    labels = {} if groups is None else {"groups": check_groups(groups, np.ones(len(positions)))}
     splits = [
         (positions[train], positions[test]) for train, test in check_cv(cv).split(X, y, groups)
     ]
@@ -87,7 +92,7 @@ def cross_val_interval(
             take_rows(X, train),
             take_rows(y, train),
             seed,
-            **{name: values[train] for name, values in per_row.items()},
+            **{name: values[train] for name, values in (per_row | labels).items()},
         )
         for train, _ in splits
     )

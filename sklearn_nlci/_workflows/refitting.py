@@ -3,7 +3,7 @@
 from copy import deepcopy
 from typing import Any
 
-from sklearn import get_config
+from sklearn import config_context, get_config
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
@@ -28,11 +28,14 @@ def fit_clone(estimator: Any, X: Any, y: Any, seed: int | None, **per_row: Any) 
     ]
     fresh.set_params(**dict.fromkeys(unseeded, seed))
     given = {name: value for name, value in per_row.items() if value is not None}
-    if core is not fresh and get_config()["enable_metadata_routing"]:
-        params = _routed(fresh, core, given)
-    else:
-        params = {prefix + name: value for name, value in given.items()}
-    return fresh.fit(deepcopy(X), deepcopy(y), **params)
+    # Without routing, a search would keep the groups for its splitter.
+    routing = get_config()["enable_metadata_routing"] or "groups" in given
+    with config_context(enable_metadata_routing=routing):
+        if core is not fresh and routing:
+            params = _routed(fresh, core, given)
+        else:
+            params = {prefix + name: value for name, value in given.items()}
+        return fresh.fit(deepcopy(X), deepcopy(y), **params)
 
 
 def _innermost(estimator: Any, prefix: str = "") -> tuple[Any, str]:

@@ -1,0 +1,236 @@
+"""The uncertainty of a fit to rows that depend on each other within groups.
+
+The sandwich's filling sums the outer products of the groups' adjusted scores (CR2), and so holds
+for any dependence. A working model, with one shift for each group, does two more things. It adds
+the variance that the scores cannot show, as when one group alone settles a parameter. And it
+gives each cell's degrees of freedom: those of a chi-squared as variable as the cell's variance.
+
+A network's prediction leans on a few groups, whose scores say little. So it uses the scores only
+as far as its inputs vary within groups. Where they do not, the working model is the whole truth.
+
+References
+----------
+Bell, R. M. and McCaffrey, D. F. (2002). Survey Methodology, 28, 169-181.
+
+Imbens, G. W. and Kolesar, M. (2016). Review of Economics and Statistics, 98, 701-712.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtri
+
+from .._models.quantity import MeanResponse, Quantity
+from .._noise.noise import Noise
+from .._solver.batch import BLOCK, Array, blocks
+from .base import Uncertainty
+from .classical import Classical
+from .dependence import Dependence
+from .estimate import Estimate
+from .posterior import Posterior
+from .sandwich import symmetric_root
+
+# For the degrees of freedom, groups are merged into this many. More would not change a t.
+MOST_BINS = 100
+# The degrees of freedom at which chi-squared quantiles are tabulated, since they are slow.
+TABULATED_DOF = np.geomspace(0.5, 500, 19)
+
+
+class _Moments(NamedTuple):
+    """Under the working model, the scores of bins b and c along a direction g have the covariance
+
+    ``[b == c] g' own[b] g - (fitted[b] g)' (shared[c] g) - (shared[b] g)' (fitted[c] g)``.
+    """
+
+    total: Array  # (k, k) the estimate's own covariance
+    own: Array  # (bins, k, k)
+    fitted: Array
+    shared: Array
+
+    def mean_of_scores(self) -> Array:
+        """The expected sum of the scores' outer products."""
+        cross = np.tensordot(self.fitted, self.shared, ((0, 1), (0, 1)))
+        return self.own.sum(axis=0) - cross - cross.T
+
+    def covariances(self, directions: Array) -> Array:
+        """``(m, bins, bins)``, along ``(k, m)`` directions."""
+        fitted, shared = (np.tensordot(directions, part, (0, 2)) for part in self[2:])
+        cross, bins = fitted @ shared.swapaxes(1, 2), np.arange(len(self.own))
+        result = -cross - cross.swapaxes(1, 2)
+        result[:, bins, bins] += np.einsum("bkm,km->mb", self.own @ directions, directions)
+        return result
+
+
+@dataclass(frozen=True)
+class Grouped(Uncertainty):
+    """Mixed into an uncertainty for independent rows. ``dof`` is that between the groups."""
+
+    dependence: Dependence
+    levelled: Dependence  # the same, under weights that follow the learned noise
+
+    # Leaving out single rows says nothing of groups.
+    max_jackknife_rows = 0
+
+    @property
+    def independent_rows(self) -> float:
+        return self.levelled.independent_rows
+
+    @property
+    def noise_dof(self) -> float:
+        return noise_freedom(self.levelled, self.dof)
+
+    def held_out_residuals(self) -> Array:
+        return self.dependence.held_out / np.sqrt(self.mean.precision)
+
+    def estimate(self, quantity: Quantity) -> Estimate:
+        estimate = super().estimate(quantity)
+        estimate = replace(estimate, scale=estimate.scale * self._ratio(quantity))
+        share = np.nan_to_num(estimate.parameter_variance / estimate.deviation**2)
+        return replace(estimate, dof=_pooled_dof(share, self._cell_dof(quantity), self.dof))
+
+    def estimate_new(self, response: MeanResponse, noise: Noise, sigma: Array | float) -> Estimate:
+        estimate = super().estimate_new(response, noise, sigma)
+        share = np.nan_to_num((estimate.noise / estimate.deviation) ** 2)
+        return replace(estimate, dof=_pooled_dof(share, self.noise_dof, estimate.dof))
+
+    def at_worst(self, estimate: Estimate) -> Estimate:
+        worst = super().at_worst(self._as_if_independent(estimate))
+        return replace(estimate, drift_variance=worst.drift_variance)
+
+    def residual_pool(self) -> Array:
+        return self.dependence.adjusted
+
+    def replicate_variances(self, squares: Array) -> Array:
+        # The rows' s^2 does not hold the doubt about the variance. `replicate_errors` adds that.
+        return np.broadcast_to(self.variance, squares.shape)
+
+    def replicate_errors(self, estimate: Estimate, values: Array, seed: list[int]) -> Array:
+        """Resamples of few groups vary too little, and as if their variance were known."""
+        errors = super().replicate_errors(self._as_if_independent(estimate), values, seed)
+        bias = errors.mean(axis=2, keepdims=True)
+        errors -= bias
+        shortfall = (estimate.parameter_variance + estimate.drift_variance) / errors.var(axis=2)
+        errors *= np.sqrt(np.where(np.isfinite(shortfall), np.maximum(shortfall, 1), 1))[..., None]
+        dof = self._cell_dof(estimate.quantity)
+        errors *= _t_stretches(dof, errors.shape[2], np.random.default_rng([*seed, 1]))
+        return errors + bias
+
+    @property
+    def _trust_in_scores(self) -> float:
+        return 1.0
+
+    @cached_property
+    def _moments(self) -> _Moments:
+        """In units of ``variance``."""
+        dependence, correlation = self.dependence, self.levelled.correlation
+        basis, adjusted, series = dependence.basis, dependence.adjusted_basis, dependence.series
+        spread = np.sqrt(self.mean.precision / self.levelled.fit.precision).reshape(-1, 1)
+        spread *= np.sqrt(np.mean(self.levelled.adjusted**2) / self.variance.mean())
+
+        def times_covariance(columns: Array) -> Array:
+            columns = spread * columns
+            shifts = series.sums(columns)[series.of_row]
+            return spread * ((1 - correlation) * columns + correlation * shifts)
+
+        of_basis, of_adjusted = times_covariance(basis), times_covariance(adjusted)
+        total = basis.T @ of_basis + np.diag(1 - dependence.determined)
+        bin_of_cell = dependence.groups.of_row % MOST_BINS
+        bins = [np.flatnonzero(bin_of_cell == b) for b in range(bin_of_cell.max() + 1)]
+        own, fitted, shared = (
+            np.array([left[cells].T @ adjusted[cells] for cells in bins])
+            for left in (of_adjusted, basis, of_basis)
+        )
+        return _Moments(total, own, fitted, shared - total @ fitted / 2)
+
+    @cached_property
+    def _unseen(self) -> Array:
+        """A ``(k, k)`` factor of the covariance that the working model must supply."""
+        moments = self._moments
+        return symmetric_root(moments.total - self._trust_in_scores * moments.mean_of_scores())
+
+    @cached_property
+    def _filling(self) -> Array:
+        """As in `Sandwich`, for the first member."""
+        dependence, axes = self.dependence, self.dependence.axes
+        scores = dependence.groups.sums(dependence.basis * dependence.adjusted.reshape(-1, 1))
+        gram = self._trust_in_scores * scores.T @ scores / self.variance.mean()
+        gram += self._unseen @ self._unseen.T
+        return symmetric_root(np.eye(len(axes)) + axes @ (gram - np.eye(len(gram))) @ axes.T)
+
+    def _directions(self, quantity: Quantity) -> Iterator[tuple[slice, Array]]:
+        """Blocks of columns, with the first member's whitened gradients at length one."""
+        for columns, gradient in quantity.gradients(self.mean.members.theta[0]):
+            whitened = self.mean.covariance.root[0].T @ gradient
+            yield columns, whitened / np.linalg.norm(whitened, axis=0)
+
+    def _ratio(self, quantity: Quantity) -> Array:
+        """Each cell's variance, over that for independent rows."""
+        ratio = np.empty(quantity.shape)
+        for columns, directions in self._directions(quantity):
+            squares = np.sum((self._filling.T @ directions) ** 2, axis=0)
+            ratio[:, columns] = squares.reshape(len(ratio), -1)
+        return np.where(ratio > 0, ratio, 1)
+
+    def _cell_dof(self, quantity: Quantity) -> Array:
+        dof, (n_bins, n_axes, _) = np.empty(quantity.shape), self._moments.own.shape
+        for columns, whitened in self._directions(quantity):
+            parts = blocks(whitened.shape[1], 4 * BLOCK // (n_bins * (n_bins + n_axes)))
+            found = [self._dof_along(whitened[:, part]) for part in parts]
+            dof[:, columns] = np.concatenate(found).reshape(len(dof), -1)
+        return np.where(dof > 0, dof, self.dof)
+
+    def _dof_along(self, whitened: Array) -> Array:
+        directions = self.dependence.axes.T @ whitened
+        covariances = self._trust_in_scores * self._moments.covariances(directions)
+        of_model = np.sum((self._unseen.T @ directions) ** 2, axis=0)
+        of_model += 1 - np.sum(directions**2, axis=0)
+        doubt = np.linalg.norm(covariances, axis=(1, 2)) + of_model / np.sqrt(self.dof)
+        return ((np.trace(covariances, axis1=1, axis2=2) + of_model) / doubt) ** 2
+
+    def _as_if_independent(self, estimate: Estimate) -> Estimate:
+        return replace(estimate, scale=estimate.scale / self._ratio(estimate.quantity))
+
+
+@dataclass(frozen=True)
+class GroupedLeastSquares(Grouped, Classical):
+    def roots(self) -> Array:
+        return super().roots() @ self._filling
+
+
+@dataclass(frozen=True)
+class GroupedPosterior(Grouped, Posterior):
+    """``variance`` is that of the independent rows that would call for the same decay."""
+
+    @property
+    def _trust_in_scores(self) -> float:
+        return 1 - self.flexibility * (1 - self.dependence.within_share)
+
+
+def with_groups(plain: Uncertainty, dependence: Dependence, levelled: Dependence) -> Grouped:
+    """``plain`` already has the variance and the degrees of freedom that groups call for."""
+    if isinstance(plain, Posterior):
+        own = plain.flexibility, plain.misfit, dependence, levelled
+        return GroupedPosterior(plain.mean, plain.variance, plain.dof, *own)
+    return GroupedLeastSquares(plain.mean, plain.variance, plain.dof, dependence, levelled)
+
+
+def noise_freedom(levelled: Dependence, between_dof: float) -> float:
+    """The degrees of freedom of the noise level."""
+    return max(levelled.independent_rows * float(levelled.kept_share.mean()), between_dof)
+
+
+def _pooled_dof(share: Array, own: Array | float, rest: Array | float) -> Array:
+    """Of a sum of two variances. The same groups give both, so they err together."""
+    return (share / np.sqrt(own) + (1 - share) / np.sqrt(rest)) ** -2
+
+
+def _t_stretches(dof: Array, n_draws: int, rng: np.random.Generator) -> Array:
+    """``(*dof.shape, n_draws)`` factors that turn normal draws into Student's."""
+    levels, tabulated = (rng.permutation(n_draws) + 0.5) / n_draws, TABULATED_DOF[:, None]
+    table = np.log(tabulated / chdtri(tabulated, levels)) / 2
+    place = np.interp(np.log(dof), np.log(TABULATED_DOF), np.arange(len(table)))
+    below = np.minimum(place.astype(int), len(table) - 2)
+    return np.exp(table[below] + (place - below)[..., None] * np.diff(table, axis=0)[below])
