@@ -37,6 +37,10 @@ class Analysis:
         return self.fit.sample.stated_by
 
     @property
+    def has_groups(self) -> bool:
+        return self.fit.sample.groups is not None
+
+    @property
     def training_sigma(self) -> tuple[Array, Array]:
         """The training rows, and their noise levels on the scale of ``sigma``."""
         return self.fit.sample.X, self.fit.sample.sigma

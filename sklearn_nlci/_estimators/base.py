@@ -91,6 +91,10 @@ class IntervalRegressor(Saved, RegressorMixin, BaseEstimator, ABC):
         given = {"sample_weight": sample_weight, "sigma": sigma}
         stated_by = tuple(name for name, value in given.items() if value is not None)
         levels = check.check_noise_levels(sample_weight, sigma, len(rows))
+        if recipe.absolute_sigma:
+            check.check_unused(
+                "with absolute_sigma, which takes rows as independent", groups=groups
+            )
         labels = None if groups is None else check_groups(groups, levels)
         with numerical_work():
             sample = Sample.from_rows(rows, responses, levels, stated_by, labels)

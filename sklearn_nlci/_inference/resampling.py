@@ -15,10 +15,9 @@ from .._fitting.record import Fit
 from .._solver.batch import Array, order_for
 from .._solver.problem import Problem
 from .group_draws import GroupDraws
+from .serial_draws import SerialDraws
 
 SCHEMES = ("residuals", "pairs", "wild", "blocks", "parametric")
-# The default length of a block is this many cube roots of the number of rows.
-BLOCK_FACTOR = 1.5
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Resampler:
     @property
     def reweights(self) -> bool:
         """Whether samples differ in their weights, and not in their targets."""
-        return self.scheme in ("pairs", "blocks")
+        return self.scheme == "pairs" or (self.scheme == "blocks" and bool(self.fit.sample.groups))
 
     def draw(self, members: Array, seed: np.random.SeedSequence) -> Problem:
         """One problem for each entry of ``members``, which says whose refit it is."""
@@ -58,16 +57,13 @@ class Resampler:
         return replace(problem, penalty=problem.penalty[members])
 
     def counts(self, n_samples: int, seed: np.random.SeedSequence) -> Array:
-        """How often each sample of pairs or blocks holds each row, ``(n_samples, n)``."""
+        """How often each sample of pairs holds each row, ``(n_samples, n)``."""
         rng, counts = np.random.default_rng(seed), np.empty((n_samples, self.fit.sample.n_rows))
         if self._group_draws is not None:
             return self._group_draws.counts(n_samples, rng)
         for rows in self._strata_rows:
             n_rows = len(rows)
-            if self.scheme == "blocks":
-                counts[:, rows] = self._block_counts(n_rows, n_samples, rng)
-            else:
-                counts[:, rows] = rng.multinomial(n_rows, np.ones(n_rows) / n_rows, n_samples)
+            counts[:, rows] = rng.multinomial(n_rows, np.ones(n_rows) / n_rows, n_samples)
         return counts
 
     def _errors(self, n_samples: int, rng: np.random.Generator) -> Array:
@@ -75,6 +71,8 @@ class Resampler:
         pool = self.fit.uncertainty.residual_pool()
         if self._group_draws is not None:
             return self._group_draws.errors(self.scheme, pool, n_samples, rng)
+        if self.scheme == "blocks":
+            return self.fit.remembered(SerialDraws.of).errors(self.block_length, n_samples, rng)
         if self.scheme == "wild":
             return pool[:, :, None] * rng.choice([-1.0, 1.0], (pool.shape[1], n_samples))
         if self.scheme == "parametric":
@@ -88,14 +86,6 @@ class Resampler:
             errors[:, rows] = _draw_residuals(pool[:, rows], n_samples, rng)
         return errors
 
-    def _block_counts(self, n_rows: int, n_samples: int, rng: np.random.Generator) -> Array:
-        """Circular blocks, so that every row is equally likely."""
-        length = self.block_length or round(BLOCK_FACTOR * n_rows ** (1 / 3))
-        starts = rng.integers(n_rows, size=(n_samples, -(-n_rows // length), 1))
-        chosen = (starts + np.arange(length)).reshape(n_samples, -1)[:, :n_rows] % n_rows
-        chosen += n_rows * np.arange(n_samples)[:, None]
-        return np.bincount(chosen.ravel(), minlength=chosen.size).reshape(chosen.shape)
-
     @cached_property
     def _group_draws(self) -> GroupDraws | None:
         sample = self.fit.sample
@@ -106,14 +96,12 @@ class Resampler:
 
     @cached_property
     def _strata_rows(self) -> list[Array]:
-        """The rows of each stratum. With blocks or strata they are in the user's order."""
+        """The rows of each stratum. With strata they are in the user's order."""
         sample = self.fit.sample
-        if self.strata is None and self.scheme != "blocks":
+        if self.strata is None:
             return [np.arange(sample.n_rows)]
         source = sample.source_index
         rows = np.argsort(source)
-        if self.strata is None:
-            return [rows]
         labels = self.strata[source[rows]]
         return [rows[labels == label] for label in np.unique(labels)]
 

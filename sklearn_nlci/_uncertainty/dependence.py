@@ -45,7 +45,7 @@ class Dependence:
         of_row, shape = cast(Groups, fit.sample.groups).of_row, fit.residuals.shape
         groups = Groups(np.tile(of_row, shape[0]))
         series = Groups((of_row + len(groups) * np.arange(shape[0])[:, None]).ravel())
-        axes, basis = _determined_directions(fit)
+        axes, basis = determined_directions(fit)
         residuals = (fit.residuals * np.sqrt(fit.precision)).ravel()
         adjusted, held_out, n_lost = np.column_stack([residuals, basis]), residuals.copy(), 0
         for cells in groups.by_size():
@@ -123,7 +123,7 @@ class Dependence:
         return np.sum(self.series.sums(self.basis) ** 2, axis=1) / self.series.sizes
 
 
-def _determined_directions(fit: MeanFit) -> tuple[Array, Array]:
+def determined_directions(fit: MeanFit) -> tuple[Array, Array]:
     """`Dependence.axes` and `Dependence.basis`, for the first member."""
     gram = sum(np.tensordot(part, part, ((1, 2), (1, 2))) for _, part in fit.whitened_jacobians())
     determined, axes = np.linalg.eigh(gram)

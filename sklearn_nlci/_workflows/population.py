@@ -34,6 +34,11 @@ class Population:
         if fitted is None:
             deviation = _noise_at(X, noise_std, mean.shape).T
             return cls(mean, (deviation if sigma is None else deviation * sigma).T, None)
+        if fitted.analysis.has_groups:
+            raise ValueError(
+                "simulate_coverage draws independent rows, so it cannot check a fit with groups. "
+                "Use cross_val_interval with the groups instead."
+            )
         if sigma is None and np.ptp(fitted.analysis.training_sigma[1]):
             raise ValueError(
                 "The estimator was fitted with sigma or sample_weight. Pass the design's "
