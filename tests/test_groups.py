@@ -67,7 +67,7 @@ def test_intervals_cover_with_ten_groups_of_constant_inputs():
     hits = []
     for seed in range(100):
         X, y, groups = subjects(10, seed=seed, constant=True)
-        model = curve(n_init=1).fit(X, y, groups=groups)
+        model = curve().fit(X, y, groups=groups)
         low, high = model.predict_interval([[0.5]])[0]
         new = stats.norm.cdf(model.predict_interval([[0.5]], kind="prediction"), 1, 0.1**0.5)
         hits.append([low < 1 < high, np.ptp(new)])
@@ -79,8 +79,9 @@ def test_a_network_does_not_learn_its_groups():
     model = NetworkRegressor(random_state=0).fit(X, y, groups=groups)
     assert model.effective_params_ < 6
     assert_allclose(model.noise_std_, 0.1**0.5, rtol=0.3)
-    limits = model.predict_interval(X)
-    assert np.mean((limits[:, :1] < 2 * X) & (2 * X < limits[:, 1:])) > 0.8
+    of_means = curve().fit(X[::10], y.reshape(20, 10).mean(axis=1)).predict_interval(AT)
+    ratio = np.ptp(model.predict_interval(AT), axis=1) / np.ptp(of_means, axis=1)
+    assert ((ratio > 1) & (ratio < 2)).all()
 
 
 @pytest.mark.parametrize("model", [curve(), NetworkRegressor(random_state=0)])
@@ -143,7 +144,7 @@ def test_bad_groups_are_refused():
     with pytest.raises(ValueError, match="one stratum"):
         model.bootstrap(strata=X[:, 0])
     with pytest.raises(ValueError, match="groups"):
-        simulate_coverage(model, X)
+        simulate_coverage(model, X, AT)
     X, y, groups = subjects(2, constant=True)
     with pytest.warns(ConvergenceWarning, match="too few groups"):
         model = curve().fit(X, y, groups=groups)
@@ -155,7 +156,7 @@ def test_blocks_cover_under_serial_dependence():
     x, hits = np.linspace(0, 1, 80), 0
     for seed in range(60):
         errors = lfilter([0.2], [1, -0.7], np.random.default_rng(seed).normal(size=130))[50:]
-        model = curve(n_init=1).fit(x[:, None], 2 * x + errors)
+        model = curve().fit(x[:, None], 2 * x + errors)
         limits = model.predict_interval([[0.5]], "bootstrap", resampling="blocks", n_resamples=199)
         hits += limits[0, 0] < 1 < limits[0, 1]
     assert hits >= stats.binom.ppf(0.01, 60, 0.95)

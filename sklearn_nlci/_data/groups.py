@@ -38,6 +38,11 @@ class Groups:
         for size in np.unique(self.sizes):
             yield rows[starts[self.sizes == size, None] + np.arange(size)]
 
+    def one_row_each(self) -> Array:
+        """Independent rows, in order, from all over the groups' inputs."""
+        shuffled = np.random.default_rng(0).permutation(len(self.of_row))
+        return np.sort(shuffled[np.unique(self.of_row[shuffled], return_index=True)[1]])
+
     def design_effect(self, columns: Array, correlation: float) -> float:
         """How many times a correlation within groups raises the variance of a sum of errors.
 

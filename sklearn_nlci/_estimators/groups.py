@@ -51,7 +51,7 @@ def describe_groups(fit: Fit) -> str | None:
     text = f"{len(groups)}, of {sizes} rows"
     if isinstance(fit.uncertainty, Grouped):
         text += f"; correlation {fit.uncertainty.levelled.correlation:.2f} within them"
-    return text + " (TOO FEW)" * (len(groups) < FEW_GROUPS or fit.dof <= 0)
+    return text + " (TOO FEW)" * bool(len(groups) < FEW_GROUPS or fit.dof <= 0)
 
 
 def _is_missing(label: object) -> bool:

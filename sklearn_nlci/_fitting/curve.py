@@ -22,6 +22,7 @@ from .curve_checks import broadcasts, check_jacobian, check_start, find_anchors,
 from .curve_descent import Descent
 from .curve_guesses import Guesser
 from .curve_minimum import SearchReport, find_minimum
+from .curve_quality import is_poor
 from .curve_search import MIN_STARTS, StartSearch
 from .differences import plain_steps, tuned, with_long_steps
 from .minimise import converge
@@ -138,7 +139,15 @@ class CurveRecipe(Recipe):
         problem = training_problem(
             curve, sample, Scaling.identity(sample), sample.precision, penalty
         )
-        return find_minimum(problem, self.p0, self.n_init, tol=tol, max_iter=self.max_iter)
+        descent, report = find_minimum(
+            problem, self.p0, self.n_init, tol=tol, max_iter=self.max_iter
+        )
+        if report.poor and sample.groups is not None:
+            # A group's rows agree without any pattern, so one row from each must show it too.
+            rows, weights = sample.groups.one_row_each(), np.sqrt(sample.precision)
+            cells = sample.X.T, sample.Y[:, 0], weights, descent.residuals
+            report = report._replace(poor=is_poor(*(part[..., rows] for part in cells)))
+        return descent, report
 
     def examine_and_minimise(self, sample: Sample) -> tuple[Calling, Descent, SearchReport]:
         given, probe = sample.X[sample.source_row[sample.source_row >= 0]].T, probe_of(sample.X.T)

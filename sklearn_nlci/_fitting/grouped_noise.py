@@ -57,7 +57,7 @@ def fit_for_groups(fit: Fit) -> Fit:
         return fit
     mean, flexibility = fit.uncertainty.mean, fit.recipe.flexibility(fit)
     dependence, levelled = _dependence(mean, fit.noise)
-    dof = max(dependence.between_dof, flexibility)
+    dof = float(max(dependence.between_dof, flexibility))
     if dof < LEAST_BETWEEN_DOF:
         unknown = np.full(len(fit.variance), np.inf)
         plain = replace(fit.uncertainty, variance=unknown, dof=0.0)
