@@ -77,7 +77,7 @@ def grouped_table(model, args):
         options |= {"resampling": args.resampling, "n_resamples": 399}
     count = args.simulations if model == "curves" else args.simulations // 4
     for design in DESIGNS:
-        for n_groups, correlation in [(10, 0), (10, 0.5), (10, 0.9), (50, 0), (50, 0.9)]:
+        for n_groups, correlation in [(10, 0), (10, 0.9), (50, 0.5)]:
             runs = Parallel(args.jobs)(
                 delayed(run)(model, design, n_groups, correlation, options, args.seed + k)
                 for k in range(count)
@@ -102,8 +102,11 @@ def run_serial(model, n_rows, correlation, seed):
 
 def serial_table(args):
     rows = []
-    for model, count in [("curves", args.simulations), ("networks", args.simulations // 4)]:
-        for n_rows, correlation in [(100, 0), (50, 0.7), (100, 0.7), (200, 0.9)]:
+    for model, count, cases in [
+        ("curves", args.simulations, [(100, 0), (100, 0.7), (200, 0.9)]),
+        ("networks", args.simulations // 10, [(100, 0.7)]),
+    ]:
+        for n_rows, correlation in cases:
             runs = Parallel(args.jobs)(
                 delayed(run_serial)(model, n_rows, correlation, args.seed + k) for k in range(count)
             )
@@ -146,7 +149,7 @@ def gapminder_table():
 def main():
     parts = ("curves", "networks", "serial", "gapminder")
     args = arguments(
-        __doc__, parts, simulations=400, method="delta", resampling="", seed=0, jobs=-1
+        __doc__, parts, simulations=200, method="delta", resampling="", seed=0, jobs=-1
     )
     for part in args.only:
         if part in ("curves", "networks"):

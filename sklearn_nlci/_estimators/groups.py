@@ -40,7 +40,6 @@ def warn_of_few_groups(fit: Fit) -> None:
         warn(
             f"There are too few groups, only {len(groups)}, to tell well how groups differ, so "
             f"the intervals are {outcome}. More groups help, and more rows in each do not.",
-            stacklevel=4,
         )
 
 

@@ -47,17 +47,16 @@ class Dependence:
         series = Groups((of_row + len(groups) * np.arange(shape[0])[:, None]).ravel())
         axes, basis = determined_directions(fit)
         residuals = (fit.residuals * np.sqrt(fit.precision)).ravel()
-        adjusted, held_out, n_lost = np.column_stack([residuals, basis]), residuals.copy(), 0
+        adjusted, held_out, n_lost = np.column_stack([residuals, basis]), residuals.copy(), 0.0
         for cells in groups.by_size():
             own, singular, _ = np.linalg.svd(basis[cells], full_matrices=False)
             unexplained = np.maximum(1 - singular**2, LEAST_UNEXPLAINED)[..., None]
             along = own.swapaxes(1, 2) @ adjusted[cells]
             adjusted[cells] += own @ ((unexplained**-0.5 - 1) * along)
             held_out[cells] += (own @ ((1 / unexplained - 1) * along[..., :1]))[..., 0]
-            n_lost += np.count_nonzero(unexplained == LEAST_UNEXPLAINED)
-        residuals, held_out = adjusted[:, 0].reshape(shape), held_out.reshape(shape)
-        n_lost /= shape[0]
-        return cls(fit, groups, series, axes, basis, adjusted[:, 1:], residuals, held_out, n_lost)
+            n_lost += float(np.sum(unexplained == LEAST_UNEXPLAINED)) / shape[0]
+        errors = adjusted[:, 0].reshape(shape), held_out.reshape(shape)
+        return cls(fit, groups, series, axes, basis, adjusted[:, 1:], *errors, n_lost)
 
     @cached_property
     def determined(self) -> Array:
