@@ -141,6 +141,8 @@ def test_bad_groups_are_refused():
     with pytest.raises(ValueError, match="absolute_sigma"):
         curve(absolute_sigma=True).fit(X, y, sigma=1, groups=groups)
     model = curve().fit(X, y, groups=groups)
+    with pytest.raises(ValueError, match="after a fit with groups"):
+        model.lack_of_fit()
     with pytest.raises(ValueError, match="one stratum"):
         model.bootstrap(strata=X[:, 0])
     with pytest.raises(ValueError, match="groups"):

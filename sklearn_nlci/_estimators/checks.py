@@ -32,6 +32,8 @@ class CheckedRegressor(IntervalRegressor):
         It includes the normal likelihood's constants, and counts the noise as a parameter.
         With ``absolute_sigma`` the likelihood is that of the known noise.
         """
+        if analysis_of(self).has_groups:
+            raise AttributeError("aic_ takes rows as independent, so a fit with groups has none.")
         with numerical_work():
             return f_tests.akaike(self._least_squares_fit("aic_"))
 
@@ -98,4 +100,9 @@ def fit_for_f_test(analysis: Analysis, purpose: str) -> Fit:
     fit = identified_fit(analysis, purpose)
     if fit.model.n_outputs > 1:
         raise ValueError(f"{purpose} needs a model with one output. Fit each by itself.")
+    if analysis.has_groups:
+        raise ValueError(
+            f"{purpose} takes rows as independent, so it does not apply after a fit with groups. "
+            "See whether the intervals of the larger model's extra parameters hold zero."
+        )
     return fit

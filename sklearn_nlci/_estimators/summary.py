@@ -18,11 +18,11 @@ from .._models.network import Network
 from .._solver.batch import Array
 from .._solver.workers import SERIAL
 from .analysis import Analysis
+from .groups import describe_groups
 from .reporting import reported
 
 # Of more inputs than this, only those that matter most are listed.
 MAX_LISTED = 30
-from .groups import describe_groups
 
 
 class Summary(str):
@@ -104,7 +104,7 @@ def _table(names: Collection[str], headings: Collection[str], cells: Array, form
 
 def _lack_of_fit(analysis: Analysis) -> list[str]:
     fit = analysis.fit
-    if fit.uncertainty.why_unidentified or fit.model.n_outputs > 1:
+    if fit.uncertainty.why_unidentified or fit.model.n_outputs > 1 or analysis.has_groups:
         return []
     evidence = clear_misfit(fit, getattr(analysis.estimator, "by_in_", None))
     if not evidence:
