@@ -5,6 +5,7 @@ from ._displays.effect import EffectDisplay
 from ._displays.interval import IntervalDisplay
 from ._displays.profile import ProfileDisplay
 from ._displays.region import RegionDisplay
+from ._displays.residuals import ResidualDisplay
 from ._displays.studies import CoverageDisplay, StabilityDisplay
 from ._estimators.bootstrap_result import BootstrapResult
 from ._estimators.curve import CurveRegressor
@@ -53,6 +54,7 @@ __all__ = [
     "ProfileDisplay",
     "ProfileTrace",
     "RegionDisplay",
+    "ResidualDisplay",
     "StabilityDisplay",
     "bootstrap_error",
     "compare_curves",

@@ -17,6 +17,7 @@ from sklearn_nlci import (
     CurveRegressor,
     IntervalDisplay,
     ProfileDisplay,
+    ResidualDisplay,
     StabilityDisplay,
     predict_interval,
 )
@@ -208,3 +209,31 @@ def test_periods_are_drawn_at_their_starts(bean, container):
     display = StabilityDisplay.from_estimator(bean, X, y, times=container(periods), n_resamples=39)
     display.figure_.canvas.draw()
     assert display.ax_.lines[-1].get_xdata()[0] == periods[display.result.location].start_time
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_each_level_has_its_colour_curve_and_residuals(frame):
+    dose = np.tile([0.0, 1, 2, 4, 8, 16], 2)
+    data = frame({"plate": np.repeat([7, 9], 6), "dose": dose})
+    y = pd.Series(dose * np.repeat([1, 2], 6) + s_curve(12)[1], name="signal")
+    model = CurveRegressor(line, [0, 1], by="plate").fit(data, y)
+    display = IntervalDisplay.from_estimator(model, data, y, yscale="log")
+    ax = display.ax_
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("dose", "signal")
+    assert (ax.get_xscale(), ax.get_yscale()) == ("symlog", "log")
+    assert [(c.get_label(), c.get_color()) for c in ax.lines[:2]] == [("7", "C0"), ("9", "C1")]
+    assert ax.lines[0].get_zorder() > max(drawn.get_zorder() for drawn in ax.collections)
+    band = display.levels["9"].limits["95% confidence, delta"]
+    assert_allclose(band[-1:], model.predict_interval(data[-1:]))
+    assert IntervalDisplay.from_estimator(model, data, feature="plate").categories == ["7", "9"]
+    points = ResidualDisplay.from_estimator(model, data, y, feature="dose").ax_.collections[1]
+    expected = np.column_stack([dose, (y - model.predict(data)) / model.noise_std_])
+    assert_allclose(points.get_offsets(), expected[6:])
+
+
+def test_residuals_are_over_each_rows_own_noise():
+    model = CurveRegressor(line, [0, 1], noise="constant").fit(X, y, sigma=X[:, 0])
+    weighted = (y - model.predict(X)) / X[:, 0]
+    display = ResidualDisplay.from_estimator(model, X, y)
+    assert_allclose(display.residuals, weighted / np.sqrt(weighted @ weighted / 13))
+    assert_allclose(display.positions, model.predict(X))

@@ -10,6 +10,8 @@ from .._solver.batch import Array
 
 # In heights of the picture: still out of sight after zooming out, and safe for any renderer.
 OUT_OF_SIGHT = 1000
+# More points than this overlap, so they get smaller and fainter.
+DENSE = 200
 
 
 def axes_or_new(ax: Any) -> Any:
@@ -20,6 +22,22 @@ def axes_or_new(ax: Any) -> Any:
     except ImportError as error:
         raise ImportError("Displays need matplotlib: pip install matplotlib") from error
     return plt.subplots(layout="constrained")[1]
+
+
+def set_xscale(ax: Any, scale: str, values: Array, smallest: float) -> None:
+    """A logarithmic axis keeps a place for zero, below the ``smallest`` other value."""
+    if scale == "log" and np.nanmin(values) <= 0:
+        # Ticks stand at powers of ten, and one inside the linear part would crowd that of zero.
+        threshold = 10 ** np.floor(np.log10(smallest))
+        ax.set_xscale("symlog", linthresh=threshold, linscale=0.4, subs=range(2, 10))
+    else:
+        ax.set_xscale(scale)
+
+
+def point_style(n_points: int) -> dict[str, Any]:
+    thinning = min(1, DENSE / max(n_points, 1)) ** 0.4
+    size, alpha = max(14 * thinning, 3), max(thinning, 0.1)
+    return {"s": size, "alpha": alpha, "linewidth": 0, "rasterized": n_points > 10 * DENSE}
 
 
 @contextmanager

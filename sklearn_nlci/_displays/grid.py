@@ -18,6 +18,8 @@ from .._solver.batch import Array
 OVERSAMPLING = 20
 # A linear axis is of no use if half the values crowd into this share of it, next to zero.
 CROWDED = 0.05
+# A dilution series has at least so many steps, each by a factor between these.
+MIN_DILUTIONS, DILUTION = 4, (1.7, 11)
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,11 @@ class Axis:
 
     @property
     def is_logarithmic(self) -> bool:
-        return bool(self.values[0] >= 0 and np.median(self.values) < CROWDED * self.values[-1])
+        positive = self.values[self.values > 0]
+        factors = positive[1:] / positive[:-1]
+        diluted = len(factors) >= MIN_DILUTIONS and (factors.clip(*DILUTION) == factors).all()
+        crowded = np.median(self.values) < CROWDED * self.values[-1]
+        return bool(self.values[0] >= 0 and (crowded or diluted))
 
     def position(self, x: Array) -> Array:
         return self._log(x) if self.is_logarithmic else x
