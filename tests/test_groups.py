@@ -96,6 +96,13 @@ def test_labels_row_order_and_saving_change_nothing(model):
     assert_allclose(loaded.predict_interval(AT, **options), model.predict_interval(AT, **options))
 
 
+def test_a_networks_profile_is_about_as_wide_as_its_linearisation():
+    X, y, groups = subjects()
+    model = NetworkRegressor(random_state=0).fit(X, y, groups=groups)
+    widths = [np.ptp(model.predict_interval(AT, method), axis=1) for method in ("profile", "delta")]
+    assert_allclose(*widths, rtol=0.25)
+
+
 def test_several_outputs_have_their_own_noise():
     X, y, groups = subjects(20)
     Y = np.column_stack([y, 10 * subjects(20, seed=1)[1]])

@@ -80,6 +80,10 @@ class Uncertainty(ABC):
         """The estimate for a statement about many cells at once, which fails at the worst."""
         return estimate
 
+    def for_profile(self, estimate: Estimate) -> Estimate:
+        """The same variance, with a ``scale`` that suits the threshold of a profile."""
+        return estimate
+
     def joint_errors(
         self, estimate: Estimate, n_draws: int, rng: np.random.Generator
     ) -> Iterator[Array]:

@@ -204,6 +204,12 @@ class GroupedLeastSquares(Grouped, Classical):
 class GroupedPosterior(Grouped, Posterior):
     """``variance`` is that of the independent rows that would call for the same decay."""
 
+    def for_profile(self, estimate: Estimate) -> Estimate:
+        # A shift that a whole group shares must not buy the network freedom to bend.
+        scale = np.minimum(estimate.scale, self._as_if_independent(estimate).scale)
+        excess = (estimate.scale - scale) * estimate.unit_variance.mean(axis=0)
+        return replace(estimate, scale=scale, drift_variance=estimate.drift_variance + excess)
+
     @property
     def _trust_in_scores(self) -> float:
         return 1 - self.flexibility * (1 - self.dependence.within_share)

@@ -43,6 +43,7 @@ def profile_limits(fit: Fit, estimate: Estimate, critical: Array, workers: Worke
 
 def profile_deviations(fit: Fit, estimate: Estimate, scores: Array, workers: Workers) -> Array:
     """The distance at which the profile t equals each of ``(*shape, k)`` scores, over it."""
+    estimate = fit.uncertainty.for_profile(estimate)
     variances = estimate.scale * estimate.unit_variance + estimate.noise**2
     variances = np.repeat(variances[..., None], scores.shape[-1], axis=-1)
     thresholds = estimate.scale[..., None] * scores**2
