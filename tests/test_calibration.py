@@ -63,6 +63,15 @@ def test_the_mean_of_skewed_replicates_is_covered():
     assert_rate(np.mean((lower < truth) & (truth < upper)), 0.95, 400)
 
 
+def test_replicates_from_one_new_group_share_its_error():
+    rng, groups = np.random.default_rng(0), np.arange(2000) // 10
+    X = rng.uniform(0, 10, (2000, 1))
+    model = straight().fit(X, rng.normal(3 * X[:, 0] + rng.normal(size=200)[groups]), groups=groups)
+    readings = rng.normal(15, np.sqrt(1 + 1 / 6), 400)
+    _, lower, upper = model.inverse_interval(readings, kind="prediction", n_replicates=6)
+    assert_rate(np.mean((lower < 5) & (upper > 5)), 0.95, 400)
+
+
 def test_bad_wells_give_one_warning_and_leave_the_rest_alone(bean):
     with pytest.warns(UserWarning, match="1 of 5 .* missing.* 2 of 5 .* out of range") as caught:
         result = np.array(bean.inverse_interval([5, 30, np.nan, -1, 15]))

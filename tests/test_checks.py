@@ -155,3 +155,11 @@ def test_levels_of_by_are_compared_and_read_one_by_one():
 def test_known_noise_has_its_own_likelihood():
     model = CurveRegressor(parabola, [0, 1, 0], absolute_sigma=True).fit(X, y, sigma=0.1 * x)
     assert model.aic_ == pytest.approx(6 - 2 * norm.logpdf(y, model.predict(X), 0.1 * x).sum())
+
+
+def test_the_summary_names_a_region_in_two_parts():
+    # A straight line is the limit of this curve as half runs off to either side.
+    x = np.linspace(1, 4, 12)
+    model = CurveRegressor(lambda x, top, half: top * x / (half + x), [10, 10])
+    model.fit(x[:, None], np.random.default_rng(0).normal(x, 0.4))
+    assert "second range of top and half" in model.summary()

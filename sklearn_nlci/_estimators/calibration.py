@@ -56,7 +56,8 @@ class CalibratingRegressor(IntervalRegressor):
         sigma : float or array-like of the shape of y, default=None
             The noise level of one observation behind each reading, as in `predict_interval`.
         n_replicates : int or array-like of the shape of y, default=1
-            For ``"prediction"``: of how many independent observations each reading is the mean.
+            For ``"prediction"``: of how many observations each reading is the mean. They are
+            independent or, after a fit with ``groups``, from one new group.
         bracket : (float, float), default=None
             Where to seek x. The curve must be monotone there or, by default, over the data.
         at : dict, default=None

@@ -5,15 +5,13 @@ from collections.abc import Collection
 import numpy as np
 
 from .._fitting.record import Fit
-from .._inference.bands import critical_values
 from .._inference.curvature import curvature
 from .._inference.f_tests import stated_rss
 from .._inference.importance import total_effects
 from .._inference.information import obstacle
 from .._inference.intervals import Request, interval_limits
 from .._inference.misfit import clear_misfit
-from .._inference.profile.limits import profile_deviations
-from .._inference.profile.region import MAX_PROFILED, has_tangled_region
+from .._inference.profile.region import MAX_PROFILED, has_tangled_region, regions_apart
 from .._models.network import Network
 from .._solver.batch import Array
 from .._solver.workers import SERIAL
@@ -116,16 +114,16 @@ def _lack_of_fit(analysis: Analysis) -> list[str]:
     ]
 
 
-def _undetermined(fit: Fit) -> list[str]:
-    """The parameters that have an infinite 95% limit."""
+def _undetermined(fit: Fit) -> tuple[list[str], list[str]]:
+    """The parameters that have an infinite 95% limit; and those whose region has two parts."""
     if fit.dof <= 0:
-        return []
-    estimate = fit.uncertainty.estimate(fit.parameter_values)
-    deviations = estimate.deviation[..., None]
-    if fit.model.n_params <= MAX_PROFILED and fit.remembered(has_tangled_region):
-        scores = critical_values(fit, estimate, 0.95)[..., None] * [-1, 1]
-        deviations = profile_deviations(fit, estimate, scores, SERIAL)
-    return [name for name, row in zip(fit.parameters.names, deviations[0]) if np.isinf(row).any()]
+        return [], []
+    tangled = fit.model.n_params <= MAX_PROFILED and fit.remembered(has_tangled_region)
+    estimate, names = fit.uncertainty.estimate(fit.parameter_values), fit.parameters.names
+    request = Request("profile" if tangled else "delta", 0.95, False, len(names))
+    limits = interval_limits(fit, estimate, request, None, SERIAL)[0]
+    open_ended = [name for name, row in zip(names, limits) if np.isinf(row).any()]
+    return open_ended, regions_apart(fit, limits, 0.95) if tangled else []
 
 
 def _listed(names: list[str]) -> str:
@@ -138,9 +136,14 @@ def _verdict(fit: Fit) -> list[str]:
             "Linearisation: with weight decay it holds on average over x, and not at a",
             "sharp corner. The weights themselves are not identified.",
         ]
-    if names := _undetermined(fit):
+    names, apart = _undetermined(fit)
+    if names:
+        second = (
+            [f"A second range of {_listed(apart)}, far outside them, fits too."] if apart else []
+        )
         return [
             f"The data do not determine {_listed(names)}: the 95% limits are open.",
+            *second,
             "Linearisation: do not trust it for parameters. Use method='profile'.",
         ]
     if reason := obstacle(fit):

@@ -9,13 +9,14 @@ from .._noise.shapes import Textbook
 from .._solver.batch import Array
 from .._solver.workers import Workers
 from .._uncertainty.estimate import Estimate
+from .._uncertainty.grouped import Grouped
 from .intervals import Request, interval_limits
 
 
 def estimate_readings(fit: Fit, rows: Array, sigma: Array | None, n_replicates: Array) -> Estimate:
     """Without ``sigma``, the mean response."""
     estimate = fit.estimate_response(rows, sigma)
-    return replace(estimate, noise=estimate.noise / np.sqrt(n_replicates))
+    return replace(estimate, noise=estimate.noise / np.sqrt(_worth(fit, n_replicates)))
 
 
 def reading_limits(
@@ -31,5 +32,12 @@ def reading_limits(
         return shaped
     # A mean is nearer to normal than its terms: its skewness falls as the root of their number.
     normal = limits_of(replace(estimate, predictive=False))
-    blend = normal + (shaped - normal) / np.sqrt(n_replicates)[:, None]
+    blend = normal + (shaped - normal) / np.sqrt(_worth(fit, n_replicates))[:, None]
     return np.where(np.isfinite(blend), blend, shaped)
+
+
+def _worth(fit: Fit, n_replicates: Array) -> Array:
+    """In independent observations. Replicates in one new group share that group's error."""
+    grouped = fit.uncertainty
+    correlation = max(grouped.levelled.correlation, 0) if isinstance(grouped, Grouped) else 0
+    return n_replicates / (1 + (n_replicates - 1) * correlation)
