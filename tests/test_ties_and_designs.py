@@ -94,3 +94,23 @@ def test_conformal_folds_that_fail_are_reported():
         model = LogisticSumRegressor(max_iter=2, random_state=0).fit(*s_curve())
     with pytest.warns(ConvergenceWarning, match="10 of 10 refits"):
         limits_by(model, [[0.0]], "conformal")
+
+
+def test_two_groups_that_never_overlap_are_told_apart():
+    X = np.repeat([[0.0], [1.0]], 50, axis=0)
+    model = LogisticSumRegressor(random_state=0).fit(X, 3 + 4 * X[:, 0])
+    assert_allclose(model.predict([[0], [1]]), [3, 7], atol=1e-3)
+
+
+def test_a_comparison_of_two_rates_is_about_as_sure_as_the_textbooks():
+    X, y = np.repeat([[0.0], [1.0]], 200, axis=0), np.r_[np.arange(200) < 20, np.arange(200) < 40]
+    model = LogisticSumRegressor(random_state=0).fit(X, y)
+    _, lower, upper = model.function_interval(lambda m: m[1] - m[0], [[0], [1]])
+    assert upper - lower == pytest.approx(2 * 1.96 * np.sqrt((0.09 + 0.16) / 200), rel=0.15)
+
+
+def test_a_response_that_is_small_by_its_units_has_no_bound_at_one():
+    rng = np.random.default_rng(0)
+    X = rng.random((200, 1))
+    model = LogisticSumRegressor(random_state=0).fit(X, rng.normal(0.1 + 0.7 * X[:, 0], 0.02))
+    assert np.isposinf(np.ravel(model.y_bounds_)[1])

@@ -32,7 +32,8 @@ def originals(X: Array, Y: Array) -> Array:
 def _ties_are_chance(Y: Array, replicate: Array, counts: Array) -> bool:
     """For distinct rows, each of which may be a ``replicate`` of the one before it."""
     if not replicate.any():
-        return False
+        # A few settings, each run many times with one result, are a design and not a slip.
+        return bool(len(counts) < min(ROWS_TO_SHOW_A_FACTOR, 2 * counts.mean()))
     values, label, rows_with = np.unique(Y, axis=0, return_inverse=True, return_counts=True)
     label = label.ravel()
     gaps = np.abs(np.diff(Y, axis=0)).max(axis=1)

@@ -70,8 +70,17 @@ def find_misfit(fit: MeanFit) -> Misfit:
         max(correlations.max() / error, by_feature.max()),
         by_feature,
         np.maximum(correlations, excess),
-        np.minimum(sure + UNSEEN_DETAIL * sure**2, 1),
+        np.minimum(
+            sure + UNSEEN_DETAIL * sure**2, _share_between_settings(fit.sample.X, residuals)
+        ),
     )
+
+
+def _share_between_settings(X: Array, residuals: Array) -> Array:
+    """The most that can be misfit, since scatter among rows with the same inputs is noise."""
+    first = np.flatnonzero(np.r_[True, (X[1:] != X[:-1]).any(axis=1)])
+    between = np.add.reduceat(residuals, first, axis=1) ** 2 / np.diff(first, append=len(X))
+    return between.sum(axis=1) / (np.sum(residuals**2, axis=1) + np.finfo(float).tiny)
 
 
 def _ranked(inputs: Array, residuals: Array) -> tuple[Array, Array]:

@@ -24,8 +24,8 @@ from .powers import look_like_counts
 ROWS_ON_A_BOUND = 3
 # The gain in log-likelihood, odds of 20 to 1, by which a bounded law must beat a normal one.
 MARGIN = 3.0
-# With this many rows their spread alone can show a bound. If it misleads, a new row is past the
-# bound with a chance of at most 1 / (e n), which is under 0.4%.
+# With this many rows their spread alone can show the bound at zero. If it misleads, a new row is
+# past it with a chance of at most 1 / (e n), which is under 0.4%.
 MANY_ROWS = 100
 # Noise grows away from a bound, so a mean that came out too near it also looks too sure. As in
 # Wilson's (1927) interval its limits lean away, by up to this share of their reach.
@@ -104,7 +104,8 @@ def _gains(y: Array, mean: Array) -> Array:
     for errors in [observed - fitted] + [observed] * (len(y) >= MANY_ROWS):
         likelihood = -len(y) / 2 * np.log(errors.var(axis=1) + np.finfo(float).eps ** 2)
         gains.append([likelihood[1] - likelihood[0], likelihood[-1] - likelihood[:2].max()])
-    return np.max(gains, axis=0)
+    # Many responses are under one by their units alone, so only the errors can show that bound.
+    return np.array([np.max(gains, axis=0)[0], gains[0][1]])
 
 
 def _geometric_mean(values: Array) -> float:

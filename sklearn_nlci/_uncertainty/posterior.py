@@ -18,7 +18,7 @@ import numpy as np
 
 from .._models.quantity import MeanResponse, Quantity
 from .._noise.noise import Noise
-from .._solver.batch import Array
+from .._solver.batch import Array, spread_rows
 from .._solver.marquardt import solve
 from .base import Uncertainty
 from .drift import Drift
@@ -33,6 +33,7 @@ LEAST_FREEDOM = 0.1
 # noise is never surer than one of this many parameters for each feature, which would show two
 # cycles along it. But no fit worth comparing with spends more than this share of the rows.
 FEWEST_PARAMS, MOST_SPENT = 5.5, 1 / 3
+COUNTED_ROWS = 1000
 # The decay's bias is estimated at the shrunken weights, and so understates its own worst.
 WORST_BIAS = 3.0
 
@@ -152,8 +153,10 @@ class Posterior(Uncertainty):
     @cached_property
     def _hidden_variance(self) -> Array:
         """``(n_outputs, 1)``: of the signal that stayed in the residuals, seen or not."""
-        n_rows, n_features = self.mean.sample.X.shape
-        fewest = min(FEWEST_PARAMS * n_features, MOST_SPENT * n_rows)
+        X = self.mean.sample.X
+        # A feature with few values has room for no more effects than that.
+        n_values = np.array([len(np.unique(x)) for x in X[spread_rows(len(X), COUNTED_ROWS)].T])
+        fewest = min(np.minimum(n_values, FEWEST_PARAMS).sum(), MOST_SPENT * len(X))
         lacking = np.maximum(fewest - self.mean.leverage.sum(axis=1), 0)
         noise_share = self.flexibility**2 * np.minimum(self.variance, 1)
         unseen = lacking * noise_share / self.mean.precision.sum(axis=1)
