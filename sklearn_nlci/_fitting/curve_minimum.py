@@ -11,7 +11,7 @@ from .._solver.batch import Array
 from .._solver.problem import Problem
 from .curve_descent import Descent, descend, weights_of
 from .curve_quality import CLEAR_STRUCTURE, is_poor, looks_wrong
-from .curve_search import N_STARTS, StartSearch
+from .curve_search import N_LEADERS, N_STARTS, StartSearch
 from .structure import leftover_structure
 
 # A descent that takes longer than this has stalled, and the search takes over.
@@ -47,6 +47,7 @@ def find_minimum(
     if own:
         search.descend_from(np.array([np.where(np.isnan(hint), own.params, hint), own.params]))
     if n_init is None:
+        _seed_without_bounds(search, problem, hint)
         search.run()
     else:
         for first in range(search.n_starts, n_init, N_STARTS):
@@ -59,6 +60,17 @@ def find_minimum(
     rivals = best.curve.parameters.solver_values(search.rivals(best.params))
     best = best._replace(members=replace(best.members, rivals=rivals if len(rivals) else None))
     return best, SearchReport(search.n_starts, replaced, poor)
+
+
+def _seed_without_bounds(search: StartSearch, problem: Problem, hint: Array) -> None:
+    """Bounds forbid solving for linear parameters, which finds narrow minima far more surely."""
+    if problem.model.bounds is None:
+        return
+    free = StartSearch(replace(problem, model=replace(search.curve, bounds=None)), hint)
+    if (free.linear != search.linear).any():
+        free.run()
+        if free.has_leader:
+            search.descend_from(np.vstack([free.best(), free.distinct(N_LEADERS)]))
 
 
 def _chosen(
