@@ -39,6 +39,7 @@ TRIALS = [
     ("_uncertainty.posterior", "WORST_BIAS", 0, "logarithm, band"),
     ("_uncertainty.drift", "PER_DEPARTURE", 0, "past the edge"),
     ("_uncertainty.drift", "PER_STEEPENING", 0, "past the edge"),
+    ("_uncertainty.drift", "PER_SLOPE", 0, "past the edge"),
     ("_uncertainty.drift", "PER_MEAN_ERROR", 0, "past the edge"),
     ("_uncertainty.drift", "MOST_RANGES", 1e6, "past the edge"),
     ("_uncertainty.drift", "PER_BEND", 0, "off the inputs' line"),

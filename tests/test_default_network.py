@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from cases import covers, width
+from cases import assert_rate, covers, width
 from numpy import pi, sin
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
@@ -213,3 +213,13 @@ def test_doubt_stays_bounded_far_past_a_skewed_input():
     model, X, mean = fitted(lognormal_inputs, 0)
     limits = model.predict_interval(X.max(axis=0) * np.array([[2.4], [1e3], [1e100]]))
     assert width(limits)[0] < np.ptp(mean) and width(limits).max() < 7 * np.ptp(mean)
+
+
+def test_a_line_is_covered_far_past_the_largest_of_a_skewed_input():
+    hits = []
+    for rng in map(np.random.default_rng, range(15)):
+        X = rng.lognormal(size=(200, 2))
+        model = LogisticSumRegressor(random_state=0).fit(X, X.sum(1) * rng.normal(1, 0.1, 200))
+        row = np.array([[1.5 * X[:, 0].max(), 1]])
+        hits.append(covers(model.predict_interval(row)[0], row.sum()))
+    assert_rate(np.mean(hits), 0.95, len(hits))

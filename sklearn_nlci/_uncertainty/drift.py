@@ -2,10 +2,11 @@
 
 The weights' covariance already widens in gaps, but it misses two things. Past the range of an
 input, units level off where the truth need not. The doubt there is the network's departure from
-its own tangent at the edge, more if the curve was steepening towards that edge, and a bend too
-slight for the data to show. And where inputs move together, the data say nothing of the bends
-across them. So outside the range along each principal axis, the slopes may differ as much as
-they do within the data. Both are zero at every training row, and both are bounded.
+its own tangent at the edge, more if the curve was steepening towards that edge; a bend too
+slight for the data to show; and a change in the trend itself. And where inputs move together,
+the data say nothing of the bends across them. So outside the range along each principal axis,
+the slopes may differ as much as they do within the data. Both are zero at every training row,
+and both are bounded.
 """
 
 from dataclasses import dataclass
@@ -19,12 +20,15 @@ from .mean_fit import MeanFit
 # Deviations past an edge, for each unit of slope by which the network departs from its tangent,
 # and by which that is steeper than a chord. Units already level off at the edge, and so
 # understate both.
-PER_DEPARTURE, PER_STEEPENING = 2.5, 3.5
+PER_DEPARTURE, PER_STEEPENING = 3.5, 2.5
 # A bend of a few standard errors is lost in the noise, and is some times larger past the edge.
 PER_MEAN_ERROR = 9.0
+# And the trend that led up to the edge may carry on, steepen or stop, so the slope is in
+# doubt by about its own size. This part grows with the distance, up to the ceiling.
+PER_SLOPE = 1.2
 # The chord reaches this many standard deviations back, which is about to the middle.
 CHORD = 2.0
-# Past this many standard deviations of an input, the edge says no more, and doubt stops growing.
+# Past this many standard deviations of an input, the edge says no more: the other parts level off.
 HORIZON = 1.0
 # The steep edge of a wave says little, so the deviation stays within so many ranges of y.
 MOST_RANGES = 1.5
@@ -80,7 +84,8 @@ class Drift:
         onset = _onset(distance)
         steepening = onset * np.clip(np.sign(tangent) * (tangent - chord), 0, np.abs(tangent))
         slope = np.hypot(PER_DEPARTURE * (tangent - onwards), PER_STEEPENING * steepening)
-        return onset**2 * ((HORIZON * slope) ** 2 + (PER_MEAN_ERROR * onset * self.mean_error) ** 2)
+        near = (HORIZON * slope) ** 2 + (PER_MEAN_ERROR * onset * self.mean_error) ** 2
+        return onset**2 * (near + (PER_SLOPE * distance) ** 2 * (tangent**2 + chord**2) / 2)
 
 
 def _onset(distance: Array) -> Array:
