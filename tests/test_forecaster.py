@@ -2,6 +2,7 @@
 
 import io
 import pickle
+from copy import deepcopy
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from saved_models import FOLDER
 from scipy import stats
 from scipy.signal import lfilter
 from sklearn.base import clone
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -133,6 +135,38 @@ def test_outside_regressors_act_at_their_own_times(effect, rest):
     assert (width(forecaster.predict_interval(3, future)) < 2).all()
 
 
+def test_a_curve_gets_one_column_for_each_regressor_after_differences():
+    model = CurveRegressor(lambda x, a, b: a * x[0] + b * x[1], [0, 0])
+    series = 3 * OUTSIDE + 0.1 * WALK
+    forecaster = deepcopy(Forecaster(model, 1, difference=1).fit(series, OUTSIDE))
+    assert forecaster.estimator_.n_features_in_ == 2
+    assert_allclose(forecaster.predict(2, [2, -1]), np.array([6, -3]) + 0.1 * WALK[-1], atol=0.1)
+
+
+@pytest.mark.parametrize("price", [0.1, 4.99, 1e9 / 7])
+def test_a_regressor_that_never_varied_has_no_known_effect(price):
+    forecaster = Forecaster(DEFAULT, 2).fit(WALK, np.full(120, price))
+    before = forecaster.predict_interval(2, [price] * 2)
+    with pytest.warns(UserWarning, match="constant in fit"):
+        assert_allclose(forecaster.predict_interval(2, [1.05 * price] * 2), before, atol=1)
+
+
+def test_regressors_count_against_a_short_series():
+    with pytest.raises(ValueError, match=r"too short.*6 columns of exog, need at least 23"):
+        Forecaster(DEFAULT, 2).fit(WALK[:20], OUTSIDE.reshape(20, 6))
+
+
+def test_a_logarithm_of_differences_is_refused():
+    model = TransformedTargetRegressor(DEFAULT, func=np.log, inverse_func=np.exp)
+    with pytest.raises(ValueError, match="fails on the series' differences"):
+        Forecaster(model, 1, difference=1).fit(np.exp(NOISE))
+
+
+def test_no_few_paths_decide_the_mean():
+    forecaster = Forecaster(DEFAULT, 2).fit(np.random.default_rng(3).lognormal(size=30))
+    assert_allclose(np.log(forecaster.predict(12)), 0.5, atol=1)
+
+
 def test_missing_or_misaligned_regressors_are_refused():
     series = pd.Series(WALK, MONTHS[:120])
     table = pd.DataFrame({"price": np.resize(OUTSIDE, 144)}, MONTHS)
@@ -150,6 +184,7 @@ def test_missing_or_misaligned_regressors_are_refused():
         (future[:2], "one row for each step"),
         (table[119:122], "not aligned"),
         (future.rename(columns={"price": "cost"}), "columns"),
+        (future["price"].rename("cost"), "columns"),
         (np.ones((3, 2)), "1 columns"),
     ]:
         with pytest.raises(ValueError, match=message):

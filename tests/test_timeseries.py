@@ -225,12 +225,15 @@ def test_outputs_that_are_steps_ahead_overlap_without_false_alarms():
     assert_rate(np.mean(np.less_equal(pvalues, 0.05)), 0.05, 30)
 
 
-@pytest.mark.parametrize("horizon", [1, 3])
-def test_rolling_fits_see_no_later_value(horizon):
+@pytest.mark.parametrize(
+    ("horizon", "columns"), [(1, ...), (3, ...), (3, np.s_[:, 2]), (3, np.s_[:, ::-1])]
+)
+def test_rolling_fits_see_no_later_value(horizon, columns):
     series, model = autoregression(32), make_pipeline(StandardScaler(), DEFAULT)
     forecasts = []
     for values in (series, series + 9 * (np.arange(32) >= 26)):
         X, y = make_windows(values, 1, horizon)
+        y = y[columns]
         result = stability_test(model, X, y, window=20, n_resamples=39, random_state=0)
         forecasts.append(y[19 + horizon :] - result.rolling_errors)
     known = 26 - (19 + horizon)  # the forecasts made before time 26

@@ -50,6 +50,8 @@ WARM_UP_PARTS = 5
 LAG_DEVIATION = 0.6
 # That of a regressor's effect, in deviations of the remainder.
 EXOG_DEVIATION = 2.0
+# Changes below this share of a regressor's size are rounding errors.
+ROUNDING = 1e-12
 # The priors are in units of the noise, which each pass estimates for the next.
 N_PASSES = 3
 
@@ -136,8 +138,11 @@ def _regress(
     diagonal(gram)[:, -1] += n_rows * 1e-26
     squares = diagonal(gram).copy()
     precisions = np.zeros_like(squares)
-    precisions[:, :n_exog] = squares[:, :n_exog] / squares[:, -1:] / EXOG_DEVIATION**2
-    precisions[:, :n_exog] += (squares[:, :n_exog] == 0) / squares[:, -1:]
+    # Of a regressor that the differences remove, only its size says how far it may move.
+    sizes = np.array([unit_of(column) for column in exog.T]) ** 2
+    removed = squares[:, :n_exog] <= n_rows * sizes * ROUNDING**2
+    moves = np.where(removed, sizes, squares[:, :n_exog] / EXOG_DEVIATION**2)
+    precisions[:, :n_exog] = moves / squares[:, -1:]
     precisions[:, n_exog:-1] = np.arange(1, len(lags) + 1) / LAG_DEVIATION**2
     variances = squares[:, -1:] / n_rows
     for _ in range(N_PASSES):

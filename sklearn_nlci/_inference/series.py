@@ -17,3 +17,4 @@ class SeriesModel:
     share: float = 1.0  # of the paths that follow the estimator
     rivals: LinearModels | None = None  # which the other paths follow
     bounds: tuple[float, float] = (-inf, inf)  # that the values show themselves to have
+    exog_changes: bool = False  # whether the estimator sees the regressors differenced too

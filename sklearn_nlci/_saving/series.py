@@ -18,7 +18,7 @@ def save_series(model: SeriesModel) -> dict[str, Any]:
         **_fields(model.rivals, RIVALS),
     }
     return {
-        **_fields(model, ("values", "exog", "lags", "share", "bounds")),
+        **_fields(model, ("values", "exog", "lags", "share", "bounds", "exog_changes")),
         "differences": _fields(model.differences, DIFFERENCES),
         "rivals": rivals,
     }

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 from sklearn.base import clone
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.decomposition import PCA
+from sklearn.dummy import DummyRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
@@ -54,7 +56,7 @@ def fit_with_rivals(
     estimator: Any, values: Array, exog: Array, lags: Array, season: int
 ) -> tuple[Any, SeriesModel]:
     """The fitted clone, and the rest of what a forecaster needs."""
-    if _is_unit_free(estimator):
+    if is_unit_free(estimator):
         with numerical_work():
             evidence = weigh(values, exog, lags, season, may_log=True)
             differences = _choose_differences(evidence, values, exog, lags)
@@ -82,34 +84,59 @@ def fit_to(
     estimator: Any, differences: Differences, values: Array, exog: Array, lags: Array
 ) -> Any:
     """A clone, fitted to the remainder that these differences leave."""
-    X, y = _training_rows(differences, values, exog, lags)
+    X, y = _training_rows(differences, values, exog, lags, not is_unit_free(estimator))
+    if differences.order:
+        _check_target_transform(estimator, y)
     fitted = clone(estimator).fit(X.copy(), y.copy())
     unwrap(fitted)  # refuses an estimator that has no intervals
     return fitted
 
 
-def _is_unit_free(estimator: Any) -> bool:
+def is_unit_free(estimator: Any) -> bool:
     """Whether it suits logarithms and differences as well as it does the series itself."""
+    return all(isinstance(part, UNIT_FREE) or is_search(part) for part in _parts(estimator))
+
+
+def _parts(estimator: Any) -> list[Any]:
     parts = [estimator, *clone(estimator).get_params().values()]
-    return all(
-        isinstance(part, UNIT_FREE) or is_search(part) for part in parts if hasattr(part, "fit")
-    )
+    return [part for part in parts if hasattr(part, "fit")]
 
 
-def regressors(differences: Differences, exog: Array) -> Array:
-    """The outside columns for each remainder. A change in g(x) needs x now, and x as it was."""
+def _check_target_transform(estimator: Any, changes: Array) -> None:
+    """Only the outermost transform of the target meets the differences themselves."""
+    wrappers = [part for part in _parts(estimator) if isinstance(part, TransformedTargetRegressor)]
+    for wrapper in wrappers[:1]:
+        trial = clone(wrapper).set_params(regressor=DummyRegressor(), check_inverse=False)
+        try:
+            with np.errstate(all="ignore"):
+                trial.fit(changes[:, None], changes.copy())
+        except ValueError as error:
+            raise ValueError(
+                "The estimator's transform of the target fails on the series' differences, which "
+                f"run from {changes.min():.3g} to {changes.max():.3g}. Use difference='auto', or "
+                "transform the series yourself and pass the estimator without the transform."
+            ) from error
+
+
+def regressors(differences: Differences, exog: Array, as_changes: bool = False) -> Array:
+    """The outside columns for each remainder.
+
+    A change in g(x) needs x now, and x as it was. But a formula has one place for each regressor,
+    so it gets their changes.
+    """
     if not (exog.size and differences.order):
         return exog[differences.order :]
-    now = exog[differences.order :]
-    return np.hstack([now - differences.remainder(exog), now])
+    # Without its first row, a constant leaves no rounding errors that could pass for changes.
+    now, changes = exog[differences.order :], differences.remainder(exog - exog[0])
+    return changes if as_changes else np.hstack([now - changes, now])
 
 
 def _training_rows(
-    differences: Differences, series: Array, exog: Array, lags: Array
+    differences: Differences, series: Array, exog: Array, lags: Array, as_changes: bool = False
 ) -> tuple[Array, Array]:
     """The estimator's X, with the oldest lag first and the regressors last, and its y."""
     remainder = differences.remainder(differences.scaled(series)[:, None])[:, 0]
-    X = np.hstack([lagged(remainder, lags[::-1]).T, regressors(differences, exog)])
+    X = np.hstack([lagged(remainder, lags[::-1]).T, regressors(differences, exog, as_changes)])
     return X[lags[-1] :], remainder[lags[-1] :]
 
 

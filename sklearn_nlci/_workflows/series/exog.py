@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
+from ..._estimators.reporting import warn
+from ..._inference.persistence import ROUNDING
 from ..._solver.batch import Array
 
 
@@ -55,7 +57,24 @@ def check_future_exog(
 
 
 def column_names(exog: Any) -> list[Any] | None:
-    return list(exog.columns) if hasattr(exog, "columns") else None
+    if hasattr(exog, "columns"):
+        return list(exog.columns)
+    name = getattr(exog, "name", None)
+    return [name] if isinstance(name, str) and name else None
+
+
+def warn_of_unknown_effects(past: Array, future: Array, names: list[Any] | None) -> None:
+    if not past.size:
+        return
+    rounding = ROUNDING * np.abs(past).max(axis=0)
+    moved = np.abs(future - past[-1]).max(axis=0) > rounding
+    if len(columns := np.flatnonzero(moved & (np.ptp(past, axis=0) <= rounding)).tolist()):
+        warn(
+            f"The columns {[names[k] for k in columns] if names else columns} of exog were "
+            "constant in fit and now change. The series says nothing of their effect, so the "
+            "forecasts cannot allow for it. Fit to a stretch in which they vary.",
+            UserWarning,
+        )
 
 
 def _same_time(found: Any, expected: Any) -> bool:

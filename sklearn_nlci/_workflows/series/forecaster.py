@@ -17,16 +17,18 @@ from ..._saving.saved import Saved
 from ..._solver.batch import Array
 from ..wrappers import Unwrapped, unwrap
 from . import contest
-from .exog import check_exog, check_future_exog, column_names
+from .exog import check_exog, check_future_exog, column_names, warn_of_unknown_effects
 from .seasons import FEWEST_CYCLES, find_season
-from .simulation import N_PATHS, estimator_means, simulate_paths
+from .simulation import N_PATHS, PATHS_IN_A_TAIL, estimator_means, simulate_paths, winsorised_means
 from .times import index_step
 from .windows import check_lags, check_values
 
-# Extreme limits get more paths, so that this many lie beyond each.
-PATHS_IN_A_TAIL, MAX_PATHS = 20, 1_000_000
+# Extreme limits get more paths, up to this many.
+MAX_PATHS = 1_000_000
 # The estimator needs so many rows, beyond those that the lags and the differences use up.
 FEWEST_ROWS = 3
+# Each regressor needs so many more. With fewer, some candidate fits the noise by chance.
+ROWS_PER_REGRESSOR = 3
 
 
 class Forecaster(Saved, MetaEstimatorMixin, BaseEstimator):
@@ -118,10 +120,13 @@ class Forecaster(Saved, MetaEstimatorMixin, BaseEstimator):
         table = check_exog(exog, len(values), "value of the series", index)
         season, differences = self._stated_season(), self._stated_differences()
         needed = lags[-1] + FEWEST_ROWS + (differences.order if differences else 0)
+        needed += ROWS_PER_REGRESSOR * table.shape[1]
         if len(values) < (needed := max(needed, FEWEST_CYCLES * season)):
+            columns = f", with {table.shape[1]} columns of exog," if table.size else ""
             raise ValueError(
                 f"The series is too short: it has {len(values)} values, and n_lags={self.n_lags}, "
-                f"season={self.season!r} and difference={self.difference!r} need at least {needed}."
+                f"season={self.season!r} and difference={self.difference!r}{columns} need at "
+                f"least {needed}."
             )
         if differences is None:
             if self.season == "auto":
@@ -129,7 +134,8 @@ class Forecaster(Saved, MetaEstimatorMixin, BaseEstimator):
             fitted, model = contest.fit_with_rivals(self.estimator, values, table, lags, season)
         else:
             fitted = contest.fit_to(self.estimator, differences, values, table, lags)
-            model = SeriesModel(values, table, lags, differences)
+            as_changes = not contest.is_unit_free(self.estimator)
+            model = SeriesModel(values, table, lags, differences, exog_changes=as_changes)
         self.estimator_, self._series = fitted, model
         self.season_ = season if season > 1 else None
         self.last_window_ = values[-lags[-1] :].copy()
@@ -149,7 +155,8 @@ class Forecaster(Saved, MetaEstimatorMixin, BaseEstimator):
         """Forecast the mean of each of the next values.
 
         It is the mean over simulated paths, since iterating a nonlinear prediction is
-        biased beyond the first step.
+        biased beyond the first step. So that no few paths decide it, the outer 0.5% on each
+        side are drawn in, where they lie beyond all past values.
 
         Parameters
         ----------
@@ -168,7 +175,7 @@ class Forecaster(Saved, MetaEstimatorMixin, BaseEstimator):
             means = estimator_means(*self._parts, table)
         else:
             paths, replicates = simulate_paths(*self._parts, table, N_PATHS)
-            means = reported(paths.mean(axis=1), replicates)
+            means = reported(winsorised_means(paths, self._series.values), replicates)
         if self._clock is None:
             return means
         import pandas as pd
@@ -299,6 +306,7 @@ class Forecaster(Saved, MetaEstimatorMixin, BaseEstimator):
         steps, past = check.check_count("steps", steps), self._series.exog
         index = None if exog is None or self._clock is None else self._future_index(steps)
         future = check_future_exog(exog, steps, index, past.shape[1], self._exog_names)
+        warn_of_unknown_effects(past, future, self._exog_names)
         return np.vstack([past, future])
 
     def _future_index(self, steps: int) -> Any:

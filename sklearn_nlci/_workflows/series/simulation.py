@@ -19,6 +19,8 @@ from ..wrappers import Unwrapped
 from .contest import regressors
 
 N_PATHS, N_REFITS = 4000, 499
+# So many paths must lie beyond a quantile for it to be steady.
+PATHS_IN_A_TAIL = 20
 
 
 @numerical_work()
@@ -57,6 +59,17 @@ def simulate_paths(
     return paths.clip(*model.bounds), replicates
 
 
+def winsorised_means(paths: Array, past: Array) -> Array:
+    """Each step's mean, with the wildest paths drawn in, though not inside the past's range.
+
+    The exponential of a heavy-tailed error has no mean, so one path could supply any average.
+    """
+    ordered = np.sort(paths, axis=1)
+    lowest = np.minimum(ordered[:, [PATHS_IN_A_TAIL]], past.min())
+    highest = np.maximum(ordered[:, [-1 - PATHS_IN_A_TAIL]], past.max())
+    return paths.clip(lowest, highest).mean(axis=1)
+
+
 @numerical_work()
 def estimator_means(fitted: Unwrapped, model: SeriesModel, exog: Array) -> Array:
     """The mean of paths from the fit itself, which its doubt moves neither up nor down."""
@@ -72,7 +85,9 @@ def estimator_means(fitted: Unwrapped, model: SeriesModel, exog: Array) -> Array
     # The mean given the past is less noisy, but a transform does not preserve it.
     transformed = fitted.target_transformers or model.differences.log
     remainders = observed if transformed else np.array(means)
-    return model.differences.restore(model.values, remainders).mean(axis=1).clip(*model.bounds)
+    paths = model.differences.restore(model.values, remainders)
+    averages = winsorised_means(paths, model.values) if model.differences.log else paths.mean(1)
+    return averages.clip(*model.bounds)
 
 
 def _follow(
@@ -83,7 +98,7 @@ def _follow(
     steps = len(exog) - len(model.values)
     remainders = np.empty((depth + steps, n_paths))
     remainders[:depth] = differences.remainder(differences.scaled(model.values)[:, None])[-depth:]
-    for step, row in enumerate(regressors(differences, exog)[-steps:]):
+    for step, row in enumerate(regressors(differences, exog, model.exog_changes)[-steps:]):
         lagged = remainders[depth + step - model.lags[::-1]].T
         X = np.hstack([lagged, np.tile(row, (n_paths, 1))])
         remainders[depth + step] = fitted.outer_values(advance(fitted.checked_rows(X)))[:, 0]

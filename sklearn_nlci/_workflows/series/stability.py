@@ -47,8 +47,8 @@ class StabilityResult(Tabular):
         The statistic at which the p-value is 0.05.
     rolling_errors : ndarray or None
         With a window: the error at each later row, of a new fit to the rows just before, with a
-        column for each output if there are several. Where the outputs are steps ahead, a window
-        ends early enough to hold none of the values that it is to predict.
+        column for each output if there are several. Where y is several steps ahead of its lags
+        in X, a window ends early enough to hold no value later than those lags.
     rolling_statistic : float or None
         The largest of those in absolute value, which Habibi and Habibi propose.
     rolling_interval : tuple of float or None
@@ -181,20 +181,22 @@ def stability_test(
 
 
 def _time_structure(fit: Fit, responses: Array) -> tuple[list[int], list[Lag], int]:
-    """The outputs to test, the inputs that lag them, and how far any other output leads them.
+    """The outputs to test, the inputs that lag them, and how many rows' outputs are still to
+    come when a row's inputs are known.
 
     An output that is another one some steps ahead holds no new values, and its errors overlap.
     """
     X, Y = fit.sample.X[fit.sample.source_row], fit.sample.Y[fit.sample.source_row]
-    leads = {}
-    for output in range(1, Y.shape[1]):
-        if behind := find_lags(Y[:, :output], Y[:, [output]]):
-            leads[output] = max(lag.steps for lag in behind)
-    outputs = [output for output in range(Y.shape[1]) if output not in leads]
+    outputs, lead = list(range(Y.shape[1])), 0
+    for output in reversed(range(Y.shape[1])):
+        others = [other for other in outputs if other != output]
+        if behind := find_lags(Y[:, others], Y[:, [output]]):
+            outputs, lead = others, max(lead, *(lag.steps for lag in behind))
     # The inputs may follow y as it was before its transform, or as it is after.
     found = find_lags(X, responses[:, outputs]) + find_lags(X, Y[:, outputs])
     lags = {lag.column: lag._replace(output=outputs[lag.output]) for lag in found}
-    return outputs, list(lags.values()), max(leads.values(), default=0)
+    horizon = min((lag.steps for lag in lags.values()), default=1)
+    return outputs, list(lags.values()), lead + horizon - 1
 
 
 def _check_window(fit: Fit, window: int, gap: int) -> None:
