@@ -15,6 +15,7 @@ Section 8.2.3.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 from scipy.signal import lfilter
 from scipy.special import softmax
 
@@ -38,6 +39,7 @@ class SerialDraws:
     chances: Array  # of each coefficient
     deviations: Array  # of the innovations, under each coefficient
     innovations: Array  # (n_outputs, n) of variance one, in the user's order
+    basis: Array  # (n_outputs, n, k) a factor of the hat matrix that they are residuals of
 
     @classmethod
     def of(cls, fit: Fit) -> "SerialDraws":
@@ -57,20 +59,34 @@ class SerialDraws:
         best = chances.argmax()
         innovations = _whitened(table, COEFFICIENTS[best]) @ np.r_[-estimates[best], 1]
         innovations -= innovations.mean(axis=1, keepdims=True)
-        return cls(order, chances, np.array(deviations), innovations / (innovations.std() or 1))
+        innovations /= innovations.std() or 1
+        design = _whitened(table, COEFFICIENTS[best])[..., :-1]
+        system = np.tensordot(design, design, ((0, 1), (0, 1))) + np.diag(decay)
+        basis = design @ np.linalg.inv(np.linalg.cholesky(system)).T
+        return cls(order, chances, np.array(deviations), innovations, basis)
 
     def errors(self, block_length: int | None, n_samples: int, rng: np.random.Generator) -> Array:
         """``(n_outputs, n, n_samples)``, weighted as `Uncertainty.error_weights` says."""
         n_rows = len(self.order)
         length = block_length or round(BLOCK_FACTOR * n_rows ** (1 / 3))
         starts = rng.integers(n_rows, size=(-(-n_rows // length), 1, n_samples))
-        rows = (starts + np.arange(length)[:, None]).reshape(-1, n_samples)[:n_rows] % n_rows
-        errors, drawn = self.innovations[:, rows], rng.multinomial(1, self.chances, n_samples)
+        blocks = self.innovations[:, (starts + np.arange(length)[:, None]) % n_rows]
+        # Only the blocks' means are restored, or studentising would undo it.
+        blocks += (self._restoring_factor(length) - 1) * blocks.mean(axis=2, keepdims=True)
+        errors = blocks.reshape(len(blocks), -1, n_samples)[:, :n_rows]
+        drawn = rng.multinomial(1, self.chances, n_samples)
         for coefficient, deviation, own in zip(COEFFICIENTS, self.deviations, drawn.T > 0):
             if own.any():
                 errors[:, 0, own] /= np.sqrt(1 - coefficient**2)
                 errors[..., own] = lfilter([deviation], [1, -coefficient], errors[..., own], axis=1)
         return errors[:, np.argsort(self.order)]
+
+    def _restoring_factor(self, length: int) -> float:
+        """A smooth fit takes more from the sum of a block than from a single innovation."""
+        means = uniform_filter1d(self.basis, length, axis=1, mode="wrap")
+        taken = np.sum([self.basis**2, length * means**2], axis=(1, 2, 3)) / self.innovations.size
+        of_row, of_block = np.maximum(1 - taken, 1 / length)
+        return float(np.sqrt(of_row / of_block))
 
 
 def _whitened(table: Array, coefficient: float) -> Array:
