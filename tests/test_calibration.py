@@ -193,3 +193,14 @@ def test_a_pipeline_that_hides_the_range_of_x_needs_a_bracket():
 def test_refusals(bean, options, message):
     with pytest.raises(ValueError, match=message):
         inverse_interval(bean, [5, 10], **options)
+
+
+def test_a_missing_well_needs_no_sigma_or_count():
+    x = np.linspace(1, 10, 12)
+    y = np.random.default_rng(0).normal(2 * x, 0.02 * x)
+    model = CurveRegressor(lambda x, b: b * x).fit(x[:, None], y, sigma=x)
+    with pytest.warns(UserWarning, match="1 of 2 readings are missing"):
+        found = model.inverse_interval(
+            [8, np.nan], kind="prediction", sigma=[4, np.nan], n_replicates=[2, 0]
+        )
+    assert np.isnan(found.lower).tolist() == [False, True]

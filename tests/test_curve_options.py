@@ -236,3 +236,19 @@ def test_unseen_and_missing_levels_are_named(treatments):
     with pytest.raises(ValueError, match="missing values"):
         model.fit(X.replace("a", None), y)
     assert model.levels_in_.tolist() == ["a", "b", "c"]
+
+
+def test_levels_on_their_own_ranges_keep_the_roles_that_the_start_gave():
+    middles, rng = np.repeat([1e-9, 1e-6, 1e-3], 14), np.random.default_rng(0)
+    X = np.column_stack([middles * np.tile(np.geomspace(0.03, 30, 14), 3), middles])
+    y = rng.normal(ll4(X[:, 0], 1.3, 5, 100, middles), 3)
+    model = textbook(ll4, {"b": 1, "c": 0, "d": 100}, by=1, shared=["b", "c"]).fit(X, y)
+    assert_allclose(model.params_[[0, 2, 3, 4]], [1.3, 100, 100, 100], rtol=0.15)
+
+
+def test_refits_at_an_upper_bound_do_not_look_beyond_it():
+    x = np.linspace(1, 5, 12)
+    y = 2 * np.sqrt(x - 1) + np.resize([-0.1, 0.1], 12)
+    model = textbook(lambda x, a, x0: a * np.sqrt(x - x0), [2, 0.9], bounds={"x0": (None, 1)})
+    lower, upper = model.fit(x[:, None], y).parameter_interval("profile")[0]
+    assert model.params_[1] == 1 and upper - model.params_[0] > (model.params_[0] - lower) / 2

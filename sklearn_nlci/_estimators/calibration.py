@@ -130,11 +130,11 @@ def calibrate(scales: Scales, y: ArrayLike, options: Options) -> InverseResult:
     if fit.model.n_outputs > 1:
         raise ValueError("inverse_interval needs a model with one output. Fit each by itself.")
     given = np.asarray(y, dtype=float).ravel()
-    sigma = None if options.sigma is None else per_reading("sigma", options.sigma, shape)
+    sigma = None if options.sigma is None else _where_read("sigma", options.sigma, y)
     request, levels = analysis.request(
         len(given), options.method, options.confidence_level, options.kind, False, sigma
     )
-    counts = _checked_counts(options, shape)
+    counts = _checked_counts(options, y)
     sigma = None if levels is None else np.broadcast_to(levels, given.shape)
     ends = _checked_bracket(options.bracket)
     responses, table = scales.responses(given), np.full((3, len(given)), np.nan)
@@ -222,8 +222,16 @@ def _checked_bracket(bracket: Any) -> Array:
     return ends
 
 
-def _checked_counts(options: Options, shape: tuple[int, ...]) -> Array:
-    counts = per_reading("n_replicates", options.n_replicates, shape)
+def _where_read(name: str, values: ArrayLike, y: ArrayLike) -> Array:
+    """A value for each reading. A missing reading has no use for its own, and gets 1."""
+    missing = np.isnan(np.asarray(y, dtype=float)).ravel()
+    values = per_reading(name, values, np.shape(y)).copy()
+    values[missing] = 1
+    return values
+
+
+def _checked_counts(options: Options, y: ArrayLike) -> Array:
+    counts = _where_read("n_replicates", options.n_replicates, y)
     for count in np.unique(counts).tolist():
         check.check_count("n_replicates", count)
     if options.kind == "confidence" and (counts > 1).any():

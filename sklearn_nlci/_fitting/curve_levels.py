@@ -1,8 +1,7 @@
 """Prepare a curve's fit to several levels at once, by fitting each level alone.
 
 Those fits give each level its start, and show how the function must be called. They all begin
-from one point, the user's or a fit to the pooled rows, so that they agree on the roles of
-parameters that could trade places.
+from a fit to one level, so that they agree on the roles of parameters that could trade places.
 """
 
 from dataclasses import replace
@@ -17,6 +16,8 @@ from .._solver.workers import Workers
 from .curve import CurveRecipe
 from .record import Fit
 
+ROWS_PER_PARAMETER = 2
+
 
 class LevelsRecipe(CurveRecipe):
     @trials()
@@ -29,8 +30,10 @@ def _prepared(recipe: CurveRecipe, sample: Sample) -> CurveRecipe:
     codes, rest = sample.X[:, column], np.delete(sample.X, column, axis=1)
     alone = replace(layout, by_level=np.zeros_like(layout.by_level), column=None, levels=())
     start = np.array(layout.spelled_out(tuple(recipe.p0)))[layout.places[0]]
-    if np.isnan(start[alone.free]).any():
-        start = _fitted(recipe, alone, start, _rows(sample, rest, codes >= 0))[0]
+    if recipe.n_init != 1:
+        start = _fitted(recipe, alone, start, _rows(sample, rest, _template(sample, codes, alone)))[
+            0
+        ]
     starts, anchors = np.empty(len(layout.argument_of)), []
     table = np.tile(start, (len(layout.levels), 1))
     for code in range(len(layout.levels)):
@@ -45,6 +48,13 @@ def _prepared(recipe: CurveRecipe, sample: Sample) -> CurveRecipe:
     p0 = starts[layout.free]
     by_row = not any(anchors) and _works_row_by_row(recipe, sample, p0)
     return replace(recipe, p0=p0, level_anchors=None if by_row else tuple(anchors))
+
+
+def _template(sample: Sample, codes: Array, layout: Layout) -> Array:
+    """The rows of the level that shows most of the curve, or all if none has enough of its own."""
+    masks = [codes == code for code in np.unique(codes)]
+    masks = [rows for rows in masks if rows.sum() >= ROWS_PER_PARAMETER * len(layout.free)]
+    return max(masks, key=lambda rows: rows.sum() * sample.Y[rows].var(), default=codes >= 0)
 
 
 def _rows(sample: Sample, inputs: Array, mask: Array) -> Sample:

@@ -149,6 +149,8 @@ class _CurveEvaluation(Evaluation):
         steps = (size + np.maximum(steps, 4 * EPSILON * size)) - size  # as rounding leaves them
         jacobian = self._empty()
         if not self.curve.central:
+            if self.curve.bounds is not None:  # the function may not exist beyond them
+                steps = np.where(self.params + steps > self.curve.bounds[1], -steps, steps)
             for j, (above,) in enumerate(self._moved(steps[None])):
                 column = np.subtract(above, self.centre, out=jacobian[:, j])
                 column *= 1 / steps[:, j, None]

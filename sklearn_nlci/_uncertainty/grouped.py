@@ -23,9 +23,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
+from .._models.curve import Curve
 from .._models.quantity import MeanResponse, Quantity
 from .._noise.noise import Noise
 from .._solver.batch import BLOCK, Array, blocks
+from .._solver.problem import Problem
 from .base import Uncertainty
 from .classical import Classical
 from .dependence import Dependence
@@ -198,6 +200,14 @@ class Grouped(Uncertainty):
 class GroupedLeastSquares(Grouped, Classical):
     def roots(self) -> Array:
         return super().roots() @ self._filling
+
+    def profiled_problem(self) -> Problem:
+        # The threshold is scaled for the groups, but the path is that of independent rows. It
+        # would run the other parameters into bounds that the groups' errors never reach.
+        problem = super().profiled_problem()
+        if isinstance(problem.model, Curve):
+            return replace(problem, model=replace(problem.model, bounds=None))
+        return problem
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,8 @@ def compare_curves(smaller: Any, larger: Any) -> FTest:
     """Test whether a larger model fits better than a special case of it.
 
     This is the extra-sum-of-squares F test of R's ``anova``. It assumes that the noise is
-    constant, or follows the weights given to ``fit``.
+    constant, or follows the weights given to ``fit``. It estimates the noise's size even under
+    ``absolute_sigma``, where the difference of the two ``chi2_`` is the sharper test.
 
     Parameters
     ----------
