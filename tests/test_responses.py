@@ -65,6 +65,26 @@ def test_a_binary_observation_is_zero_or_one_and_the_bounds_are_saved():
     assert_array_equal(limits, [[0, 0], [0, 1], [1, 1]])
 
 
+@pytest.mark.parametrize(
+    ("draw", "chance"),
+    [
+        (lambda rng, x: rng.binomial(1, expit(4 * x - 4)), lambda x: expit(4 * x - 4)),
+        (lambda rng, x: rng.poisson(np.exp(6 * x - 3)), lambda x: -np.expm1(-np.exp(6 * x - 3))),
+        (lambda rng, x: rng.binomial(1, 0.4 * x) * rng.gamma(2, 50, len(x)), lambda x: 0.4 * x),
+    ],
+)
+def test_zeros_have_their_chance_and_counts_are_whole(draw, chance):
+    rng = np.random.default_rng(0)
+    x, new = rng.random((2, 600))
+    model = LogisticSumRegressor(random_state=0).fit(x[:, None], draw(rng, x))
+    distribution, y = model.predict_distribution(new[:, None]), draw(rng, new)
+    assert np.abs(distribution.sf(0) - chance(new)).mean() < 0.04
+    limits = model.predict_interval(new[:, None], kind="prediction").T
+    assert_allclose(distribution.interval(), limits, rtol=1e-12)
+    assert np.mean((limits[0] <= y) & (y <= limits[1])) > 0.93
+    assert (distribution.rvs() % 1).any() == (y % 1).any()
+
+
 def test_each_output_has_its_own_bounds():
     rng = np.random.default_rng(0)
     Y = np.column_stack([rng.poisson(1 + SINE), rng.normal(SINE, 0.3)])

@@ -126,10 +126,18 @@ class Fit(MeanFit):
     def predict(self, X: Array) -> Array:
         return self.noise.support.means(super().predict(X))
 
-    def confined(self, values: Array, estimate: Estimate) -> Array:
+    def confined(self, values: Array, estimate: Estimate, rounded: bool = True) -> Array:
         """`Support.confine`, for ``(n_outputs, n, k)`` values of the response in user units."""
         centre = self.scaling.responses(estimate.centre.T)
-        return self.noise.support.confine(values.T, centre, estimate.predictive).T
+        values = self.noise.support.confine(values.T, centre, estimate.predictive)
+        if rounded and estimate.predictive and self.whole_numbers.any():
+            values = np.where(self.whole_numbers, np.round(values), values)
+        return values.T
+
+    @cached_property
+    def whole_numbers(self) -> Array:
+        """Which outputs are counts: bounded, and whole in every row."""
+        return np.isfinite(self.noise.support.low) & ~(self.sample.Y % 1).any(axis=0)
 
     def noise_at(self, inputs: Array, mean: Array, sigma: Array | float) -> Array:
         """`Noise.deviation`, for a ``sigma`` in the user's units."""

@@ -9,6 +9,7 @@ Equation (3.5).
 from .._fitting.record import Fit
 from .._solver.batch import Array
 from .._uncertainty.estimate import Estimate
+from .atoms import with_atoms
 
 
 def delta_limits(fit: Fit, estimate: Estimate, critical: Array) -> Array:
@@ -25,6 +26,7 @@ def limits_from_deviations(
 
 def values_at_scores(fit: Fit, estimate: Estimate, scores: Array, deviations: Array) -> Array:
     """The quantiles at the levels of ``(*quantity.shape, k)`` t scores, in the model's units."""
-    if estimate.predictive:
-        scores = fit.noise.shape.from_scores(scores)
-    return estimate.centre[..., None] + scores * deviations
+    if not estimate.predictive:
+        return estimate.centre[..., None] + scores * deviations
+    values = estimate.centre[..., None] + fit.noise.shape.from_scores(scores) * deviations
+    return with_atoms(fit, estimate, scores, values)

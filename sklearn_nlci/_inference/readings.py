@@ -25,7 +25,8 @@ def reading_limits(
     """``(n, 2)``, for one output."""
 
     def limits_of(estimate: Estimate) -> Array:
-        return fit.confined(interval_limits(fit, estimate, request, None, workers), estimate)[0]
+        limits = interval_limits(fit, estimate, request, None, workers)
+        return fit.confined(limits, estimate, rounded=False)[0]  # a step has no single crossing
 
     shaped = limits_of(estimate)
     if (n_replicates == 1).all() or isinstance(fit.noise.shape, Textbook):

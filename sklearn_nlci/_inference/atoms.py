@@ -1,0 +1,117 @@
+"""The chance that a new observation lies exactly on a bound.
+
+All rows share one shape of errors, which smears the zeros of a count, or of a mostly zero amount,
+over small values on both sides of zero. So their chance has a model of its own, as in a hurdle
+model. A response whose mean is ``m`` from a bound leaves it with a chance of
+``c (1 - exp(-(m / s)^b))``, which holds Poisson counts, compound Poisson amounts and inflated
+zeros. Markov's inequality limits it on both sides, and for a 0/1 response leaves only ``m``. The
+chance is averaged over the doubt about ``m``, and fitted by likelihood to held-out predictions.
+
+References
+----------
+Cragg, J. G. (1971). Econometrica, 39, 829-844.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import softmax, stdtrit
+
+from .._fitting.record import Fit
+from .._noise.support import ROWS_ON_A_BOUND
+from .._solver.batch import Array
+from .._uncertainty.estimate import Estimate
+
+# The normal scores over which the doubt is averaged. None is zero, as the doubt may be infinite.
+NODES = np.linspace(-3.75, 3.75, 16)
+WEIGHTS = softmax(-(NODES**2) / 2)
+# Of c, log s and b, with s in units of the mean distance from the bound.
+START, RANGES = (0.9, 0.0, 1.0), ((0.0, 1.0), (-12.0, 12.0), (0.05, 2.0))
+# So many rows settle a chance to about 0.01.
+MOST_ROWS = 2000
+# No one row may count for more in the likelihood than a chance of this size.
+LEAST_CHANCE = 1e-6
+# Counts are rounded afterwards, so one that leaves a bound must go more than half a unit.
+ROUNDS_TO_ONE = 0.51
+# A chance of exactly zero or one has no t score.
+EPSILON = np.finfo(float).eps
+
+
+@dataclass(frozen=True)
+class Atom:
+    """One output's bound on which observations lie. Distances are in the model's units."""
+
+    output: int
+    inward: int  # 1 from a lower bound, and -1 from an upper one
+    bound: float
+    least: float  # the least distance of an observation that is not on it
+    most: float
+    typical: float
+    law: tuple[float, ...] = START
+
+    def room(self, mean: Array) -> Array:
+        return np.maximum(self.inward * (mean - self.bound), 0)
+
+    def chance_of_leaving(self, mean: Array, error: Array) -> Array:
+        """For estimated means with these standard errors."""
+        ceiling, log_scale, power = self.law
+        room = np.maximum(self.room(mean)[:, None] + error[:, None] * NODES, 0)
+        chance = -ceiling * np.expm1(-((room / self.typical / np.exp(log_scale)) ** power))
+        chance = np.clip(chance, room / self.most, room / self.least)
+        return np.clip(np.minimum(chance, 1) @ WEIGHTS, EPSILON, 1 - EPSILON)
+
+
+def with_atoms(fit: Fit, estimate: Estimate, scores: Array, values: Array) -> Array:
+    """Move the quantiles at these t scores onto the bounds, or off them, as their chances say.
+
+    Those that belong on a bound become infinite, and `Fit.confined` puts them exactly there.
+    """
+    atoms = fit.remembered(_find_atoms)
+    if not atoms:
+        return values
+    errors = _doubt_about_mean(estimate)
+    moved, on_bounds = values.copy(), []
+    for atom in atoms:
+        k, inward = atom.output, atom.inward
+        centre = estimate.centre[k]
+        step = ROUNDS_TO_ONE / fit.scaling.y_scale[k] if fit.whole_numbers[k] else 2 * fit.rounding
+        nearest = (inward * centre - atom.room(centre) + step)[:, None]
+        moved[k] = inward * np.maximum(inward * moved[k], nearest)
+        chance = atom.chance_of_leaving(centre, errors[k])
+        on_bounds.append(inward * scores[k] <= -stdtrit(estimate.dof[k], chance)[:, None])
+    for atom, on_bound in zip(atoms, on_bounds):
+        moved[atom.output][on_bound] = -atom.inward * np.inf
+    return np.where(np.isnan(values), np.nan, moved)
+
+
+def _doubt_about_mean(estimate: Estimate) -> Array:
+    return replace(estimate, noise=np.zeros_like(estimate.noise)).deviation
+
+
+def _find_atoms(fit: Fit) -> list[Atom]:
+    support, Y = fit.noise.support, fit.sample.Y
+    bounds = np.array([support.low, support.high])
+    found = (Y[:, None] == bounds).sum(axis=0) >= ROWS_ON_A_BOUND
+    found[:, support.binary] = [[True], [False]]  # what leaves one bound is on the other
+    if not found.any():
+        return []
+    used = np.random.default_rng(0).permutation(len(Y))[:MOST_ROWS]
+    targets, edges = fit.scaling.targets(Y)[0], fit.scaling.targets(bounds)[0]
+    held_out = (targets - fit.uncertainty.held_out_residuals())[:, used]
+    errors = _doubt_about_mean(fit.estimate_response(fit.sample.X[used], fit.sample.typical_sigma))
+    atoms = []
+    for side, k in np.argwhere(found):
+        left, distances = Y[:, k] != bounds[side, k], np.abs(targets[k] - edges[k, side])
+        sizes = distances[left].min(), distances.max(), distances.mean()
+        atom = Atom(k, 1 - 2 * side, edges[k, side], *sizes)
+        atoms.append(_fitted(atom, held_out[k], errors[k], left[used]))
+    return atoms
+
+
+def _fitted(atom: Atom, means: Array, errors: Array, left: Array) -> Atom:
+    def cost(law: Array) -> float:
+        chance = replace(atom, law=tuple(law)).chance_of_leaving(means, errors)
+        return -np.mean(np.log(np.where(left, chance, 1 - chance) + LEAST_CHANCE))
+
+    return replace(atom, law=tuple(minimize(cost, START, bounds=RANGES).x))
