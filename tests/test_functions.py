@@ -8,11 +8,23 @@ import pytest
 import statsmodels.api as sm
 from cases import BOOTSTRAPS, ESTIMATORS, assert_rate, line, s_curve
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import brentq
+from scipy.special import expit
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.inspection import partial_dependence
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    KBinsDiscretizer,
+    MinMaxScaler,
+    OneHotEncoder,
+    PolynomialFeatures,
+    PowerTransformer,
+    QuantileTransformer,
+    SplineTransformer,
+    StandardScaler,
+)
 
 from sklearn_nlci import (
     CurveRegressor,
@@ -286,3 +298,100 @@ def test_derivatives_are_accurate_for_a_parameter_far_from_zero():
     model = CurveRegressor(shifted, [1.7e9, 1], noise="constant").fit(X + 1.7e9, y)
     result = model.function_interval(lambda **given: shifted(1.7e9 + 0.5, **given))
     assert_allclose(result[1:], model.predict_interval([[1.7e9 + 0.5]])[0], rtol=1e-4)
+
+
+@pytest.mark.parametrize("method", ["delta", "bootstrap"])
+def test_linear_functions_stay_within_what_the_responses_bounds_allow(method):
+    rng = np.random.default_rng(1)
+    X, rows = rng.random((150, 1)), [[0.02], [0.5], [0.98]]
+    model = LogisticSumRegressor(random_state=0).fit(X, rng.binomial(1, expit(10 * X[:, 0] - 5)))
+
+    def limits(func):
+        return limits_of(model.function_interval(func, rows, method, **few(method)))
+
+    own = model.predict_interval(rows, method=method, **few(method))
+    assert_allclose(limits(lambda m: m), own, atol=1e-9 if method == "delta" else 0.02)
+    assert limits(lambda m: 100 * m[2])[1] == 100
+    assert limits(lambda m: m[2] - m[0])[1] == 1
+    lower, upper = limits(lambda m: m[1] * (1 - m[1]))  # it is zero on both bounds
+    assert 0 < lower < upper
+
+
+@pytest.fixture(scope="module")
+def doubtful_slope():
+    """A line whose slope of 0.1 has limits on both sides of zero."""
+    x = np.linspace(0, 8, 24)
+    errors = 1.4 * np.random.default_rng(0).normal(size=24)
+    errors -= np.polyval(np.polyfit(x, errors, 1), x)
+    model = CurveRegressor(lambda x, a, b: a + b * x, noise="constant", random_state=0)
+    return model.fit(x[:, None], 1 + 0.1 * x + errors)
+
+
+@pytest.mark.parametrize("bracket", [30, 100])
+def test_a_root_finders_bracket_is_no_profile_limit(doubtful_slope, bracket):
+    def crossing(a, b):
+        return brentq(lambda x: a + b * x - 1.4, -bracket, bracket)
+
+    with pytest.warns(ConvergenceWarning, match="function crossing may raise"):
+        result = doubtful_slope.function_interval(crossing, method="profile")
+    assert np.isnan(result[1:]).all()
+
+
+def test_a_parameters_bound_is_a_profile_limit_though_the_function_ends_there(doubtful_slope):
+    x = np.linspace(0, 8, 24)[:, None]
+    y = doubtful_slope.predict(x) + np.resize([1.4, -1.4, -1.4, 1.4], 24)
+    model = CurveRegressor(lambda x, a, b: a + b * x, bounds={"b": (0, np.inf)}).fit(x, y)
+    result = model.function_interval(lambda b: math.sqrt(b) ** 2, method="profile")
+    assert_allclose(result[1:], model.parameter_interval(method="profile")[1], atol=2e-3)
+
+
+def test_refits_at_which_a_function_is_flat_are_still_studentised(doubtful_slope):
+    hinged, plain = (
+        doubtful_slope.function_interval(func, method="bootstrap")
+        for func in (lambda b: max(b, 0), lambda b: b)
+    )
+    assert_allclose(hinged, plain, rtol=1e-3)
+
+
+@pytest.mark.parametrize("method", BOOTSTRAPS)
+def test_refits_on_both_sides_of_a_pole_give_infinite_limits(doubtful_slope, method):
+    result = doubtful_slope.function_interval(
+        lambda a, b: np.array([1 / b, a / b, 1 / (b + 1), (b - 0.09) ** 2]), method=method
+    )
+    assert_array_equal(limits_of(result)[:2], [[-np.inf, np.inf]] * 2)
+    assert np.isfinite(limits_of(result)[2:]).all()
+
+
+def behind(transformer):
+    rng = np.random.default_rng(0)
+    X = rng.random((200, 1))
+    model = make_pipeline(transformer, LogisticSumRegressor(random_state=0))
+    return model.fit(X, rng.normal(2 * X[:, 0], 0.1))
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize(
+    "transformer",
+    [QuantileTransformer(n_quantiles=200), KBinsDiscretizer(encode="ordinal", strategy="uniform")],
+)
+def test_a_slope_is_refused_behind_ranks_or_bins(transformer):
+    model = behind(transformer)
+    for rows in ([[0.5]], np.linspace(0.1, 0.9, 17)[:, None]):
+        with pytest.raises(ValueError, match=r"flat|jagged"):
+            slope_interval(model, rows)
+
+
+@pytest.mark.parametrize(
+    "transformer",
+    [
+        PowerTransformer("box-cox"),
+        MinMaxScaler(clip=True),
+        PolynomialFeatures(3),
+        SplineTransformer(degree=1),
+    ],
+)
+def test_a_slope_passes_bends_and_corners(transformer):
+    model = behind(transformer)
+    for x in (0.1, 0.49, 0.97):
+        _, lower, upper = slope_interval(model, [[x]], confidence_level=0.999)
+        assert lower < 2 < upper

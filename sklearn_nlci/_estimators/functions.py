@@ -8,6 +8,7 @@ import numpy as np
 from .._fitting.record import Fit
 from .._inference import bootstrap
 from .._inference.intervals import interval_limits
+from .._inference.poles import straddles_a_pole
 from .._inference.replicates import Replicates
 from .._inference.ridges import varies_along_a_ridge
 from .._models.calls import Function
@@ -18,6 +19,7 @@ from .._solver.batch import Array
 from .._solver.threads import numerical_work
 from . import validation as check
 from .analysis import Analysis
+from .reach import within_reach
 from .reporting import reported
 from .validation import RandomState
 
@@ -86,8 +88,14 @@ def function_limits(
     )
     if fit.uncertainty.why_unidentified or options.method not in FOR_STEPS:
         _check_smooth(fit, quantity, centre, nearby, func)
-    parts = _limits(analysis, quantity, options, replicates)
-    return FunctionResult(*(part.reshape(user.shape)[()] for part in parts))
+    advice = (
+        f"{describe(func)} may raise an error, or return NaN, at values that the data allow. If it "
+        "seeks a root, widen its bracket."
+    )
+    estimate, *limits = (p[0] for p in _limits(analysis, quantity, options, replicates, advice))
+    if rows is not None:
+        limits = within_reach(limits, quantity.func, centre, fit.noise.support)
+    return FunctionResult(*(part.reshape(user.shape)[()] for part in (estimate, *limits)))
 
 
 @numerical_work()
@@ -117,7 +125,11 @@ def identified_fit(analysis: Analysis, purpose: str) -> Fit:
 
 
 def _limits(
-    analysis: Analysis, quantity: Quantity, options: Options, replicates: Replicates | None = None
+    analysis: Analysis,
+    quantity: Quantity,
+    options: Options,
+    replicates: Replicates | None = None,
+    advice: str = "",
 ) -> tuple[Array, ...]:
     fit = analysis.fit
     check.check_choice("method", options.method, bootstrap.METHODS if replicates else METHODS)
@@ -133,7 +145,9 @@ def _limits(
     estimate = fit.uncertainty.estimate(quantity)
     limits = interval_limits(fit, estimate, request, replicates, analysis.workers)
     limits[varies_along_a_ridge(fit, estimate)] = -np.inf, np.inf
-    reported(limits, replicates)
+    if replicates and isinstance(quantity, FunctionValues):
+        limits[straddles_a_pole(quantity, replicates, request.tail)] = -np.inf, np.inf
+    reported(limits, replicates, advice)
     return estimate.centre, limits[..., 0], limits[..., 1]
 
 

@@ -42,10 +42,11 @@ def _depth_of_caller() -> int:
     return sum(1 for _ in takewhile(lambda name: name.startswith(INNER), modules))
 
 
-def reported(limits: Array, refits: Replicates | Array | None = None) -> Array:
+def reported(limits: Array, refits: Replicates | Array | None = None, advice: str = "") -> Array:
     """Warn, once, of whatever failed on the way to these limits.
 
-    ``refits`` are bootstrap replicates, or flags of which other refits failed.
+    ``refits`` are bootstrap replicates, or flags of which other refits failed. ``advice``
+    is added if some limits are NaN.
     """
     problems, kind = [], "refits"
     if isinstance(refits, Replicates):
@@ -61,5 +62,6 @@ def reported(limits: Array, refits: Replicates | Array | None = None) -> Array:
         warn(
             f"{'; '.join(problems)}. Check that the model is defined there. If it is, "
             "fit with a larger max_iter or a simpler model, or try another method."
+            + (f" {advice}" if advice and n_missing else "")
         )
     return limits

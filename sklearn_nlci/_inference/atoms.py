@@ -27,7 +27,7 @@ from .._uncertainty.estimate import Estimate
 NODES = np.linspace(-3.75, 3.75, 16)
 WEIGHTS = softmax(-(NODES**2) / 2)
 # Of c, log s and b, with s in units of the mean distance from the bound.
-START, RANGES = (0.9, 0.0, 1.0), ((0.0, 1.0), (-12.0, 12.0), (0.05, 2.0))
+RANGES = ((0.0, 1.0), (-12.0, 12.0), (0.05, 2.0))
 # So many rows settle a chance to about 0.01.
 MOST_ROWS = 2000
 # No one row may count for more in the likelihood than a chance of this size.
@@ -48,7 +48,7 @@ class Atom:
     least: float  # the least distance of an observation that is not on it
     most: float
     typical: float
-    law: tuple[float, ...] = START
+    law: tuple[float, ...] = ()
 
     def room(self, mean: Array) -> Array:
         return np.maximum(self.inward * (mean - self.bound), 0)
@@ -112,6 +112,9 @@ def _find_atoms(fit: Fit) -> list[Atom]:
 def _fitted(atom: Atom, means: Array, errors: Array, left: Array) -> Atom:
     def cost(law: Array) -> float:
         chance = replace(atom, law=tuple(law)).chance_of_leaving(means, errors)
-        return -np.mean(np.log(np.where(left, chance, 1 - chance) + LEAST_CHANCE))
+        return -float(np.mean(np.log(np.where(left, chance, 1 - chance) + LEAST_CHANCE)))
 
-    return replace(atom, law=tuple(minimize(cost, START, bounds=RANGES).x))
+    # From a poor start, one step can reach the plateau on which Markov's limits settle everything.
+    share = (left.sum() + 0.5) / (len(left) + 1)
+    start = 1, -np.log(-np.log1p(-share)), 1
+    return replace(atom, law=tuple(minimize(cost, start, bounds=RANGES).x))

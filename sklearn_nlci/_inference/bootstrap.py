@@ -66,7 +66,9 @@ def _summarise(
     noise = sign * estimate.noise[..., None]
     scale, divisor = np.ones_like(estimate.noise), None
     if method == "bootstrap":
-        scale, divisor = estimate.deviation, _standard_errors(replicates, estimate)
+        variances = replicates.unit_variances(estimate.quantity)
+        _linearise_where_flat(replicates, estimate, errors, variances)
+        scale, divisor = estimate.deviation, _standard_errors(replicates, estimate, variances)
 
     band_scale, largest = scale, np.zeros(0)
     if max_t:
@@ -90,10 +92,26 @@ def _summarise(
     return estimate.centre[..., None] + offsets, band_scale, largest
 
 
-def _standard_errors(replicates: Replicates, estimate: Estimate) -> Array:
-    """Each replicate's own standard error, ``(*shape, B)``."""
+def _linearise_where_flat(
+    replicates: Replicates, estimate: Estimate, errors: Array, variances: Array
+) -> None:
+    """Where a function is flat, as ``max(b, 0)`` can be, a replicate has no t of its own.
+
+    It gets the error and the unit variance of the function's tangent at the fit, in place.
+    """
+    flat = (variances == 0) & np.isfinite(errors)
+    if not flat.any():
+        return
+    for member, theta in enumerate(replicates.fit.members.theta):
+        own = flat & (replicates.members == member)
+        linear = estimate.quantity.gradient(theta).T @ (replicates.theta - theta).T
+        np.copyto(errors, linear.reshape(errors.shape), where=own)
+        np.copyto(variances, estimate.unit_variance[member, ..., None], where=own)
+
+
+def _standard_errors(replicates: Replicates, estimate: Estimate, variances: Array) -> Array:
+    """Each replicate's own standard error, made in place of its ``(*shape, B)`` unit variance."""
     quantity = estimate.quantity
-    variances = replicates.unit_variances(quantity)
     variances *= estimate.scale[..., None]
     variances *= quantity.by_row(replicates.variance_ratio)[:, None]
     noise = (

@@ -105,10 +105,14 @@ class FunctionValues(Derived):
         return np.nan_to_num(np.abs(changes[0]).max(axis=0))
 
     def apply(self, values: Array) -> Array:
-        return self._chosen_of(self.func(self._points(values))[:, None])
+        return self._chosen_of(self.func(self.points(values))[:, None])
+
+    def fails_at(self, theta: Array) -> Array:
+        values = self.inner.values(theta)
+        return np.isnan(self.apply(values)) & np.isfinite(values).all(axis=(1, 2), keepdims=True)
 
     def carry(self, values: Array, changes: Array) -> Array:
-        points, unit = self._points(values), _unit_of(self.inner)
+        points, unit = self.points(values), _unit_of(self.inner)
         carried = np.empty((len(changes), changes.shape[1], *self.shape))
         # Many directions share one pass over a few cells. Otherwise blocks suit the cache.
         size = (
@@ -148,7 +152,8 @@ class FunctionValues(Derived):
     def _gradients(self) -> dict[bytes, Array]:
         return {}
 
-    def _points(self, values: Array) -> Array:
+    def points(self, values: Array) -> Array:
+        """What the function takes, for ``(batch, *inner.shape)`` values."""
         return _by_column(_in_user_units(self.inner, values))
 
     def _chosen_of(self, results: Array) -> Array:

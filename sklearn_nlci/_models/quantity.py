@@ -56,6 +56,10 @@ class Quantity(ABC):
         """Limits of shape ``(*shape, k)``, cut back to the values that it can take."""
         return limits
 
+    def fails_at(self, theta: Array) -> Array:
+        """Where a user's function has no value though the model has, ``(batch, *shape)``."""
+        return np.zeros((len(theta), *self.shape), dtype=bool)
+
     def for_refits(self) -> Self:
         """The same quantity, with gradients that may trade digits for speed."""
         return self

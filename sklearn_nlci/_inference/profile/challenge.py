@@ -37,6 +37,7 @@ def challenge(limits: Limits, distance: Array, ends: Point, size: Array, others:
             break
         limits, doubted, stride = limits.select(won), doubted[won], 10 * MARGIN * span[won]
         distance, ends = walk_with_care(limits, best.select(won), stride, size[doubted])
+        distance[function_gives_up(limits, distance, ends)] = np.nan
         result[doubted] = distance
         if not len(finite := np.flatnonzero(np.isfinite(distance))):
             break
@@ -48,6 +49,24 @@ def challenge(limits: Limits, distance: Array, ends: Point, size: Array, others:
 def at_wall(ends: Point) -> Array:
     """Which walks stopped short of the threshold."""
     return ends.ratio < 1 - 5 * MARGIN
+
+
+def function_gives_up(limits: Limits, distance: Array, ends: Point) -> Array:
+    """Which walks stopped only where a user's function fails, as at a root finder's bracket.
+
+    A parameter's bound and the edge of the model's domain are true walls.
+    """
+    stopped = (ends.ratio < 1 - 3 * limits.accuracy) & np.isfinite(distance)
+    if not len(index := np.flatnonzero(stopped)):
+        return stopped
+    limits, theta, problem = limits.select(index), ends.theta[index], limits.problem
+    gradient = limits.outward_gradients(theta)
+    direction = gradient / (diagonal(problem.linearise(theta).system) + 1e-300)
+    length = MARGIN * distance[index] / np.sum(gradient * direction, axis=1)
+    beyond = problem.model.confined(theta + np.nan_to_num(length[:, None] * direction))
+    fails = limits.quantity.fails_at(beyond)[np.arange(len(index)), limits.rows, 0]
+    stopped[index] = fails & np.isfinite(problem.sum_of_squares(beyond))
+    return stopped
 
 
 def _best_beyond(limits: Limits, distance: Array, ends: Point, span: Array, others: Array) -> Point:

@@ -8,7 +8,7 @@ from ..._fitting.record import Fit
 from ..._solver.batch import Array
 from ..._uncertainty.estimate import Estimate
 from .branches import careful_limits, quick_limits
-from .challenge import at_wall
+from .challenge import at_wall, function_gives_up
 from .pinned import Limits, Point
 
 NEARLY = 0.98
@@ -73,4 +73,5 @@ def walk_own_branch(trust_quick: bool, task: Task) -> tuple[Array, Point, Array,
     distance[np.isinf(task.guess) & ((at_wall(point) & at_zero) | np.isnan(distance))] = np.inf
     # A model can be singular on its bound, which a walk then nears and never reaches.
     distance[at_wall(point) & (point.distance > NEARLY * task.room)] = np.inf
+    distance[function_gives_up(limits, distance, point)] = np.nan
     return distance, point, size, regular
