@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from statsmodels.datasets import nile
 
 from sklearn_nlci import CurveRegressor, LogisticSumRegressor
-from sklearn_nlci._inference.feedback import find_lags
+from sklearn_nlci._inference.feedback import Lag, find_lags
 from sklearn_nlci.timeseries import Forecaster, make_windows, stability_test
 
 LINE = CurveRegressor(line, [0, 0], random_state=0)
@@ -175,8 +175,47 @@ def rejection_rate(n_series, coefficient, shocks=1.0, shift=0.0):
 
 
 @pytest.mark.parametrize(("coefficient", "shocks"), [(0.95, 1), (0.6, 2)])
+@pytest.mark.filterwarnings("ignore:.*serially correlated")  # as a few false alarms look
 def test_size_of_the_stability_test(coefficient, shocks):
     assert_rate(rejection_rate(120, coefficient, shocks), 0.05, 120)
+
+
+def outside_input(seed, coefficient=0.5, shift=0):
+    x = autoregression(100, seed + 1000, coefficient=0.9)
+    return x[:, None], x + autoregression(100, seed, coefficient=coefficient) + shift
+
+
+def later_step(seed):
+    X, Y = make_windows(autoregression(100, seed), 1, 4)
+    return X, Y[:, 3]
+
+
+def change_on_level(seed):
+    series = autoregression(100, seed, coefficient=0.95)
+    return series[:-1, None], np.diff(series)
+
+
+def rejects(X, y):
+    return stability_test(LINE, X, y, n_resamples=99, random_state=0).pvalue <= 0.05
+
+
+@pytest.mark.filterwarnings("ignore:.*serially correlated")
+@pytest.mark.parametrize("rows", [outside_input, later_step, change_on_level])
+def test_size_without_the_last_response_among_the_inputs(rows):
+    assert_rate(np.mean([rejects(*rows(seed)) for seed in range(80)]), 0.05, 80)
+
+
+@pytest.mark.filterwarnings("ignore:.*serially correlated")
+@pytest.mark.parametrize("end", [100, 67])
+def test_a_change_does_not_pass_for_correlation(end):
+    shift = 2.0 * np.isin(np.arange(100), range(33, end))
+    assert np.mean([rejects(*outside_input(seed, 0, shift)) for seed in range(20)]) >= 0.75
+
+
+def test_errors_that_wander_are_warned_of():
+    with pytest.warns(UserWarning, match="serially correlated"):
+        for seed in range(20):
+            rejects(*outside_input(seed, coefficient=1))
 
 
 @pytest.mark.parametrize("shift", [1.5, 3])
@@ -188,7 +227,7 @@ def test_lags_are_found_in_any_units_and_past_a_missing_row():
     X, y = make_windows(autoregression(60), 3)
     table = np.c_[5 - 2 * X[:, 0], np.arange(57), X[:, 2], X[:, 1] + autoregression(57, 1) / 100]
     kept = np.arange(57) != 20
-    assert find_lags(table[kept], y[kept, None]) == [(0, 0, 3), (2, 0, 1)]
+    assert find_lags(table[kept], y[kept, None]) == [Lag(0, 0, 3), Lag(2, 0, 1)]
 
 
 def test_a_persistent_series_needs_a_larger_statistic_through_any_wrapper():
@@ -228,6 +267,7 @@ def test_outputs_that_are_steps_ahead_overlap_without_false_alarms():
 @pytest.mark.parametrize(
     ("horizon", "columns"), [(1, ...), (3, ...), (3, np.s_[:, 2]), (3, np.s_[:, ::-1])]
 )
+@pytest.mark.filterwarnings("ignore:.*serially correlated")  # the shift is too late to be fitted
 def test_rolling_fits_see_no_later_value(horizon, columns):
     series, model = autoregression(32), make_pipeline(StandardScaler(), DEFAULT)
     forecasts = []

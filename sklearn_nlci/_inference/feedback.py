@@ -34,6 +34,7 @@ class Lag(NamedTuple):
     column: int
     output: int
     steps: int
+    summed: bool = False  # the column's changes are the earlier responses, as a level's are
 
 
 def has_rows_for_lines(X: Array) -> bool:
@@ -49,6 +50,11 @@ def find_lags(table: Array, series: Array) -> list[Lag]:
                 lags.append(Lag(column, output, steps))
                 break
     return lags
+
+
+def find_sums(table: Array, series: Array) -> list[Lag]:
+    """The columns of a table that add up the earlier values of a column of ``series``."""
+    return [lag._replace(summed=True) for lag in find_lags(np.diff(table, axis=0), series[1:])]
 
 
 def _delay(changes: Array, earlier: Array) -> int:
@@ -75,7 +81,7 @@ class Feedback:
     lags: list[Lag]
     gains: Array  # (n_lags,) each lagged input's change for a unit change in its response
     slopes: Array  # (d, n_outputs)
-    errors: Array  # (n, n_outputs), which get random signs
+    errors: Array  # (n, n_outputs), like those that are drawn
 
     @classmethod
     def of(cls, fit: Fit, lags: list[Lag], rng: np.random.Generator) -> Self:
@@ -83,10 +89,13 @@ class Feedback:
         X, Y = fit.sample.X[rows], fit.sample.Y[rows]
         # With few rows, least squares would follow the noise.
         targets = Y if has_rows_for_lines(X) else fit.predict(X)
-        gains = np.array([_slopes(Y[:-k, [q]], X[k:, [j]])[0, 0] for j, q, k in lags])
-        # Where y was transformed and its lags were not, they are put on its scale.
-        for (j, q, k), gain in zip(lags, gains):
-            X[k:, j] = X[k:, j].mean() + gain * (Y[:-k, q] - Y[:-k, q].mean())
+        gains = np.empty(len(lags))
+        for place, (j, q, k, summed) in enumerate(lags):
+            column = np.diff(X[k - 1 :, j]) if summed else X[k:, j]
+            gains[place] = _slopes(Y[:-k, [q]], column[:, None])[0, 0]
+            if not summed:
+                # Where y was transformed and its lags were not, they are put on its scale.
+                X[k:, j] = column.mean() + gains[place] * (Y[:-k, q] - Y[:-k, q].mean())
         slopes = _slopes(X, targets)
         # The errors also stand for what a line leaves out, so that the series keep their spread.
         errors = (fit.standardised_residuals / np.sqrt(fit.precision))[:, rows].T
@@ -95,32 +104,41 @@ class Feedback:
         if not has_rows_for_lines(X):
             return plain
         signs = rng.choice([-1.0, 1.0], (N_FOR_BIAS, len(X), 1))
-        bias = _slopes(plain.inputs(signs), signs * errors).mean(axis=0)
+        bias = _slopes(plain.inputs(signs * errors), signs * errors).mean(axis=0)
         # As much of the correction is made as does not let the series explode.
-        limit, shares = max(plain._growth(), 1), np.linspace(BIAS_MARGIN, 0, 21)
+        limit, shares = max(plain._growth(), 1) + 1e-9, np.linspace(BIAS_MARGIN, 0, 21)
         options = (replace(plain, slopes=slopes - share * bias) for share in shares)
         return next(option for option in options if option._growth() <= limit)
 
-    def inputs(self, signs: Array) -> Array:
-        """The ``(B, n, d)`` inputs of series whose errors have these ``(B, n, 1)`` signs."""
+    def inputs(self, errors: Array) -> Array:
+        """The ``(B, n, d)`` inputs of series with these ``(B, n, n_outputs)`` errors."""
         X, Y = self.X, self.Y
-        columns, outputs, steps = np.array(self.lags).T
+        columns, outputs, steps, summed = np.array(self.lags).T
         constant = np.mean(Y - X @ self.slopes, axis=0)
-        inputs = np.repeat(X[:, None], len(signs), axis=1)
-        departures = np.zeros((len(X) + steps.max(), len(signs), Y.shape[1]))
+        inputs = np.repeat(X[:, None], len(errors), axis=1)
+        departures = np.zeros((len(X) + steps.max(), len(errors), Y.shape[1]))
+        moves = np.zeros((len(errors), len(columns)))
         for time, rows in enumerate(inputs):
             # Times before the first row index the zeros at the end.
-            rows[:, columns] += self.gains * departures[time - steps, :, outputs].T
-            responses = constant + rows @ self.slopes + signs[:, time] * self.errors[time]
+            moves = summed * moves + self.gains * departures[time - steps, :, outputs].T
+            rows[:, columns] += moves
+            responses = constant + rows @ self.slopes + errors[:, time]
             departures[time] = responses - Y[time]
         return inputs.swapaxes(0, 1)
 
     def _growth(self) -> float:
         """The factor by which its largest mode grows at each step."""
         n_outputs, slopes = self.Y.shape[1], self.slopes
-        companion = np.eye(n_outputs * max(lag.steps for lag in self.lags), k=-n_outputs)
-        for (column, output, steps), gain in zip(self.lags, self.gains):
-            companion[:n_outputs, (steps - 1) * n_outputs + output] += gain * slopes[column]
+        # The state is the last responses, and then the last value of each sum.
+        place = n_outputs * max(lag.steps for lag in self.lags)
+        companion = np.pad(np.eye(place, k=-n_outputs), (0, sum(lag.summed for lag in self.lags)))
+        for (column, output, steps, summed), gain in zip(self.lags, self.gains):
+            source = (steps - 1) * n_outputs + output
+            companion[:n_outputs, source] += gain * slopes[column]
+            if summed:
+                companion[place, [source, place]] = gain, 1
+                companion[:n_outputs, place] = slopes[column]
+                place += 1
         return float(np.abs(np.linalg.eigvals(companion)).max())
 
 

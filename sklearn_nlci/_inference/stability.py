@@ -7,6 +7,11 @@ distribution comes from ``(I - H)(r * v)`` with random signs ``v``, so it surviv
 change in the noise. Where inputs are earlier responses, each draw's errors also make its
 inputs, and so its ``z`` and ``H``.
 
+An output whose last value is no input may have serially correlated errors. Its sums are then also
+divided by what that correlation adds to their deviation, as estimated beside the likeliest breaks,
+which would otherwise pass for correlation. The draws share the correlation, and each estimates it
+again, so the doubt about it is in the null distribution.
+
 A network can follow a large shift in a series entirely, as two states of one stable process. So
 its bends count only if they are still needed once the likeliest shift is allowed for.
 
@@ -19,14 +24,21 @@ Goncalves, S. and Kilian, L. (2004). Bootstrapping autoregressions with conditio
 heteroskedasticity of unknown form. Journal of Econometrics, 123, 89-120.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._fitting.record import Fit
 from .._solver.batch import BLOCK, Array, blocks
-from .feedback import Feedback, Lag, has_rows_for_lines
+from .autocorrelation import (
+    MOST_CORRELATION,
+    correlation,
+    innovations,
+    recent_sums,
+    signed_errors,
+)
+from .feedback import N_FOR_BIAS, Feedback, Lag, has_rows_for_lines
 
 # Splits this near either end are left out: a few rows would decide them.
 TRIM = 0.15
@@ -36,6 +48,11 @@ INPUT_HANDICAP = 1.15
 FOLLOWED_SHARE = 0.3
 # What a bend must gain in twice the log-likelihood: more than Akaike's 2, as the fit chose it.
 PRICE_OF_A_BEND = 3.0
+# The test is in doubt if the errors' correlation exceeds this, as that of a short random walk
+# mostly does, or if what it leaves of them is correlated by this normal score.
+TRUSTED_CORRELATION, TRUSTED_SCORE = 0.7, 2.5
+# Correlation is estimated beside so many breaks: a change that passes has two.
+N_BREAKS = 2
 
 
 def score_test(
@@ -45,8 +62,9 @@ def score_test(
     window: int | None,
     n_resamples: int,
     rng: np.random.Generator,
-) -> tuple[Array, Array, Array]:
-    """Row positions, the statistic's path over them, and null draws of its maximum."""
+) -> tuple[Array, Array, Array, bool]:
+    """Row positions, the statistic's path over them, null draws of its maximum, and whether the
+    errors are more correlated than those allow for."""
     rows = fit.sample.source_row
     X, weights, n_rows = fit.sample.X[rows], np.sqrt(fit.precision[:, rows]), len(rows)
     if window is None:
@@ -64,19 +82,22 @@ def score_test(
         if not _needs_bends(scores, straight, X, responses):
             scores, targets = straight, responses
     pool = fit.standardised_residuals[:, rows]
+    scores = replace(scores, serial=set(outputs) - {lag.output for lag in lags if lag.steps == 1})
+    coefficients, doubtful = _serial_correlation(scores, X, targets, pool, rng)
     feedback = Feedback.of(fit, lags, rng) if lags else None
     null = []
     for part in blocks(n_resamples, 16 * BLOCK // (X.size + pool.size)):
-        signs = rng.choice([-1.0, 1.0], (part.stop - part.start, n_rows, 1))
-        draws = signs.swapaxes(1, 2) * pool
+        signs = rng.choice([-1.0, 1.0], (part.stop - part.start, 1, n_rows))
+        draws = signed_errors(pool, signs, coefficients)
         if feedback is None:
             null.append(scores.paths(X[None], draws).max(axis=1))
             continue
-        inputs = _in_units_of(X, feedback.inputs(signs))
+        errors = signed_errors(feedback.errors.T, signs, coefficients).swapaxes(1, 2)
+        inputs = _in_units_of(X, feedback.inputs(errors))
         for own in blocks(len(signs), 4 * BLOCK // (pool.size * fit.model.n_params)):
             null.append(scores.paths(inputs[own], draws[own]).max(axis=1))
     observed = scores.paths(X[None], targets[None])[0]
-    return positions, observed, np.concatenate(null)
+    return positions, observed, np.concatenate(null), doubtful
 
 
 @dataclass(frozen=True)
@@ -86,11 +107,19 @@ class _Scores:
     moves: dict[int, Array | None]  # for each output that is tested: `_fitted_moves`, or none
     starts: Array
     stops: Array
+    serial: Collection[int] = ()  # the outputs whose errors may be correlated
 
     def paths(self, X: Array, errors: Array) -> Array:
         """``(B, n_stretches)``, for ``(B or 1, n, d)`` inputs and ``(B, n_outputs, n)`` errors."""
-        spaces = self.spaces(X)
-        return np.max([self._path(basis, z, errors[:, k]) for k, basis, z in spaces], axis=0)
+        paths = []
+        for output, basis, z in self.spaces(X):
+            ratios = self._ratios(basis, z, errors[:, output])
+            if output in self.serial:
+                own = self.error_correlation(basis, z, errors[:, output])
+                shared = own.clip(0, MOST_CORRELATION)[:, None] * correlation(z).clip(0)
+                ratios *= np.sqrt((1 - shared) / (1 + shared))[..., None]
+            paths.append(ratios.max(axis=1))
+        return np.max(paths, axis=0)
 
     def spaces(self, X: Array) -> Iterator[tuple[int, Array, Array]]:
         """Each output, orthonormal rows that span what its fit could follow, and the ``z``."""
@@ -116,22 +145,68 @@ class _Scores:
                     space = np.hstack([lines, space[:, : n_rows // 2]])
             yield output, _orthonormal(space * weights), linear * weights
 
-    def _path(self, basis: Array, directions: Array, errors: Array) -> Array:
-        errors = errors - ((basis @ errors[..., None]).swapaxes(1, 2) @ basis)[:, 0]
+    def _ratios(self, basis: Array, directions: Array, errors: Array) -> Array:
+        """``(B, n_directions, n_stretches)`` sums, over their deviations for independent errors."""
+        errors = _residuals(basis, errors)
         dof = np.maximum(errors.shape[1] - np.sum(basis**2, axis=(1, 2)), 1)
         size = np.sqrt(np.sum(errors**2, axis=1) / dof) + self.fit.rounding
-        largest = np.zeros((len(errors), len(self.starts)))
+        ratios = np.empty((len(errors), directions.shape[1], len(self.starts)))
         for k, z in enumerate(directions.swapaxes(0, 1)):
             absorbed = np.sum(self._sums(z[:, None] * basis) ** 2, axis=1)
             floor = 1e-6 * np.sum(z * z, axis=1, keepdims=True) + np.finfo(float).tiny
             scale = np.sqrt(np.maximum(self._sums(z * z) - absorbed, floor))
-            ratio = np.abs(self._sums(z * errors)) / scale
-            largest = np.maximum(largest, ratio / (INPUT_HANDICAP if k else 1))
-        return largest / size[:, None]
+            ratios[:, k] = np.abs(self._sums(z * errors)) / scale / (INPUT_HANDICAP if k else 1)
+        return ratios / size[:, None, None]
+
+    def beside_breaks(self, basis: Array, directions: Array, errors: Array, count: int) -> Array:
+        """The basis, with a row for each of so many of the likeliest breaks."""
+        times = np.arange(errors.shape[1])
+        for _ in range(count):
+            ratios = self._ratios(basis, directions, errors).reshape(len(errors), -1)
+            which, peak = np.divmod(ratios.argmax(axis=1), len(self.starts))
+            inside = (self.starts[peak, None] <= times) & (times < self.stops[peak, None])
+            z = np.take_along_axis(directions, which[:, None, None], axis=1)[:, 0]
+            shift = _orthonormal(_residuals(basis, z * inside)[:, None])
+            basis = np.hstack([np.broadcast_to(basis, (len(errors), *basis.shape[1:])), shift])
+        return basis
+
+    def error_correlation(self, basis: Array, directions: Array, errors: Array) -> Array:
+        basis = self.beside_breaks(basis, directions, errors, N_BREAKS)
+        return correlation(_residuals(basis, errors))
 
     def _sums(self, terms: Array) -> Array:
         totals = np.cumsum(np.insert(terms, 0, 0, axis=-1), axis=-1)
         return totals[..., self.stops] - totals[..., self.starts]
+
+
+def _residuals(basis: Array, values: Array) -> Array:
+    return values - ((basis @ values[..., None]).swapaxes(1, 2) @ basis)[:, 0]
+
+
+def _serial_correlation(
+    scores: _Scores, X: Array, targets: Array, pool: Array, rng: np.random.Generator
+) -> tuple[Array, bool]:
+    """Each output's coefficient for the null draws, and whether any is not to be trusted."""
+    found, doubtful = np.zeros(len(pool)), False
+    count = min(N_FOR_BIAS, max(16 * BLOCK // (X.size + pool.size), 1))
+    for output, basis, z in scores.spaces(X[None]):
+        own = targets[[output]]
+        wider = scores.beside_breaks(basis, z, own, 1)
+        if (errors := _residuals(wider, own)).std() <= scores.fit.rounding:
+            continue
+        if output in scores.serial:
+            seen = scores.error_correlation(basis, z, own)
+            # The fit and the breaks take up some of the correlation. Draws show how much.
+            signs, start = (
+                rng.choice([-1.0, 1.0], (count, 1, len(X))),
+                seen.clip(0, MOST_CORRELATION),
+            )
+            draws = signed_errors(pool[[output]], signs, start)[:, 0]
+            found[output] = (seen + start - scores.error_correlation(basis, z, draws).mean())[0]
+            errors = innovations(errors, np.maximum(correlation(errors), 0))
+        terms = errors * _residuals(wider, recent_sums(errors))
+        doubtful |= terms.sum() > TRUSTED_SCORE * np.linalg.norm(terms)
+    return found.clip(0, MOST_CORRELATION), bool(doubtful or found.max() > TRUSTED_CORRELATION)
 
 
 def _needs_bends(bent: _Scores, straight: _Scores, X: Array, responses: Array) -> bool:

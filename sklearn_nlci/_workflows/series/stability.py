@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._estimators import validation as check
-from ..._estimators.reporting import collecting, reported
+from ..._estimators.reporting import collecting, reported, warn
 from ..._estimators.validation import RandomState
 from ..._fitting.record import Fit
-from ..._inference.feedback import Lag, find_lags
+from ..._inference.feedback import Lag, find_lags, find_sums
 from ..._inference.rolling import rolling_forecasts, stable_series
 from ..._inference.stability import score_test
 from ..._solver.batch import Array
@@ -25,6 +25,8 @@ from .windows import check_values
 
 MIN_ROWS = 10
 N_DRAWS, N_ROLLING_DRAWS = 999, 199
+# A p-value above this raises no alarm, so it does no harm by being too small.
+LARGEST_ALARM = 0.1
 
 
 @dataclass(frozen=True, repr=False)
@@ -99,7 +101,8 @@ def stability_test(
         One of this package's estimators, bare or wrapped. A clone is fitted to all rows.
     X : array-like of shape (n_samples, n_features)
         Inputs in time order, such as `make_windows` gives. They need not be evenly spaced.
-        Columns that are earlier values of y are found, and the p-value allows for them.
+        Columns that are earlier values of y, or their running sum, are found, and the p-value
+        allows for them. If y's last value is not among them, it allows for correlated errors.
     y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         Responses. A change in any output counts.
     window : int, default=None
@@ -150,7 +153,7 @@ def stability_test(
     fit, rng = fitted.analysis.fit_with_noise(), np.random.default_rng(seed)
     with numerical_work():
         outputs, lags, gap = _time_structure(fit, responses.reshape(len(responses), -1))
-        positions, path, null = score_test(fit, outputs, lags, window, n_draws, rng)
+        positions, path, null, doubtful = score_test(fit, outputs, lags, window, n_draws, rng)
     result = StabilityResult(
         statistic=float(path.max()),
         pvalue=float(1 + np.sum(null >= path.max())) / (1 + n_draws),
@@ -159,6 +162,13 @@ def stability_test(
         path=path,
         critical_value=float(np.quantile(null, 0.95)),
     )
+    if doubtful and result.pvalue <= LARGEST_ALARM:
+        warn(
+            "Even beside the likeliest change, the errors are more serially correlated than the "
+            "test allows for, so the p-value may be too small. Add earlier values of y to X, or "
+            "test the differences. Several changes, or a model that fits badly, also cause this.",
+            UserWarning,
+        )
     if window is None:
         return result
     _check_window(fit, window, gap)
@@ -193,7 +203,8 @@ def _time_structure(fit: Fit, responses: Array) -> tuple[list[int], list[Lag], i
         if behind := find_lags(Y[:, others], Y[:, [output]]):
             outputs, lead = others, max(lead, *(lag.steps for lag in behind))
     # The inputs may follow y as it was before its transform, or as it is after.
-    found = find_lags(X, responses[:, outputs]) + find_lags(X, Y[:, outputs])
+    scales = (responses[:, outputs], Y[:, outputs])
+    found = [lag for find in (find_sums, find_lags) for y in scales for lag in find(X, y)]
     lags = {lag.column: lag._replace(output=outputs[lag.output]) for lag in found}
     horizon = min((lag.steps for lag in lags.values()), default=1)
     return outputs, list(lags.values()), lead + horizon - 1
