@@ -168,9 +168,8 @@ def test_sigma_and_weights_reach_the_fit_and_the_intervals(routing):
             model.set_fit_request(sigma=True, sample_weight=True)
             scaler.set_fit_request(sample_weight=False)
         pipeline = make_pipeline(scaler, model)
-        limits = cross_val_interval(
-            pipeline, X, y, cv=GroupKFold(4), groups=groups, sigma=sigma, sample_weight=weights
-        )
+        folds = list(GroupKFold(4).split(X, y, groups))
+        limits = cross_val_interval(pipeline, X, y, cv=folds, sigma=sigma, sample_weight=weights)
         assert_allclose(limits[test], expected)
         if routing:
             scorer = make_interval_scorer("width").set_score_request(sample_weight=True)
