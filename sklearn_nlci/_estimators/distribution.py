@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from .._inference.distribution import Marginals, last_score_where
 from .._solver.batch import BLOCK, Array, blocks
@@ -17,6 +17,7 @@ from .validation import RandomState
 # Integrals are sums over these normal scores. What lies beyond has a chance of 1 in 100,000.
 NODES = np.linspace(-4.4, 4.4, 177)
 WEIGHTS = np.exp(-(NODES**2) / 2) / np.exp(-(NODES**2) / 2).sum()
+CALIBRATED_SCORE = ndtri(0.975)
 
 
 class Monotone(Protocol):
@@ -186,11 +187,20 @@ class PredictiveDistribution:
         return np.where(missing, np.nan, self._marginals.levels_at(side * scores)).take(places)
 
     def _moments(self) -> tuple[Array, Array]:
-        """The mean and the deviation. Scores count as normal: exp of a t has no mean."""
-        centre = self._values_at(np.zeros((1, 1, 1)))
+        """The mean and the deviation, with tails that go on from the 95% limits as normal ones.
+
+        Heavier tails are a hedge for far quantiles, and their exponential has no mean.
+        """
+        assert self._outer is not None
+        middle = self._marginals.values_at(np.zeros((1, 1, 1)))
+        centre = self._outer(middle)
         first, second = np.zeros((2, *centre.shape[:2]))
         for part in blocks(len(NODES), BLOCK // centre.size):
-            offsets = self._values_at(NODES[None, None, part]) - centre
+            scores = NODES[None, None, part]
+            beyond = np.maximum(np.abs(scores) / CALIBRATED_SCORE, 1)
+            reach = np.abs(self._marginals.values_at(scores / beyond) - middle) * beyond
+            values = np.clip(self._marginals.values_at(scores), middle - reach, middle + reach)
+            offsets = self._outer(values) - centre
             first += offsets @ WEIGHTS[part]
             second += offsets**2 @ WEIGHTS[part]
         return centre[..., 0] + first, np.sqrt(np.maximum(second - first**2, 0))
