@@ -119,15 +119,15 @@ def test_under_a_logarithm_the_moments_are_lognormal(straight):
     assert_array_equal([ours.cdf(-1), ours.ppf(0), ours.ppf(1)], [[0] * 4, [0] * 4, [np.inf] * 4])
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_the_hedge_in_the_far_tails_does_not_inflate_a_lognormal_mean(seed):
-    rng = np.random.default_rng(seed)
-    X = rng.random((30, 1))
-    y = np.exp(X[:, 0] + rng.normal(-0.5, 1, 30))
+def test_the_hedge_in_the_far_tails_does_not_inflate_a_typical_lognormal_mean():
     model = transformed(LogisticSumRegressor(random_state=0), func=np.log, inverse_func=np.exp)
-    mean = predict_distribution(model.fit(X, y), [[0.5]]).mean()
-    # Three standard errors of the logarithm of a lognormal mean: sqrt((s^2 + s^4 / 2) / n).
-    assert abs(np.log(mean[0]) - 0.5) < 3 * np.sqrt(1.5 / 30)
+    means = []
+    for rng in map(np.random.default_rng, range(9)):
+        X = rng.random((30, 1))
+        model.fit(X, np.exp(X[:, 0] + rng.normal(-0.5, 1, 30)))
+        means.append(predict_distribution(model, [[0.5]]).mean())
+    # One standard error of the logarithm of a lognormal mean: sqrt((s^2 + s^4 / 2) / n).
+    assert np.log(np.median(means)) == pytest.approx(0.5, abs=np.sqrt(1.5 / 30))
 
 
 def test_shapes_follow_scipy(straight):

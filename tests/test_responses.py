@@ -153,3 +153,12 @@ def test_copies_are_told_from_replicates_that_tie(draw, copies):
     rows = np.column_stack([x, draw(np.random.default_rng(1), x)]).repeat(copies, axis=0)
     rows = rows[np.lexsort(rows.T[::-1])]
     assert originals(rows[:, :1], rows[:, 1:]).sum() == len(x)
+
+
+def test_tied_responses_are_not_taken_for_misfit():
+    rng = np.random.default_rng(0)
+    X = rng.random((1000, 1))
+    y = rng.random(1000) < 0.1 + 0.3 * X[:, 0]
+    width = np.ptp(LogisticSumRegressor(random_state=0).fit(X, y).predict_interval([[0.5]]))
+    # No wider than the binomial interval from the nearest tenth of the rows alone.
+    assert width < 2 * 1.96 * np.sqrt(0.25 * 0.75 / 100)

@@ -48,7 +48,8 @@ def leftover_structure(inputs: Array, residuals: Array) -> float:
     """The statistic, for ``(n_features, n)`` inputs and ``(n,)`` weighted residuals."""
     if len(residuals) <= N_NEIGHBOURS + 1:
         return 0.0
-    correlations, error = _neighbour_correlations(*_ranked(inputs, residuals[None]))
+    places, sampled = _sampled(inputs, residuals[None])
+    correlations, error = _neighbour_correlations(places, _normal_scores(sampled))
     return float(correlations[0] / error)
 
 
@@ -58,18 +59,25 @@ def find_misfit(fit: MeanFit) -> Misfit:
     if n_rows <= N_NEIGHBOURS + 1:
         return Misfit(0.0, np.zeros(fit.sample.X.shape[1]), *np.zeros((2, n_outputs)))
     residuals = fit.standardised_residuals
-    places, scores = _ranked(fit.sample.X.T, residuals)
-    correlations, error = _neighbour_correlations(places, scores)
-    energies, sizes = _octave_energies(places, scores)
-    chances = chdtrc(sizes, energies).min(axis=(0, 2)) * energies.size
+    places, sampled = _sampled(fit.sample.X.T, residuals)
+    # Ranks magnify the small, smooth differences among the residuals of tied responses, such as
+    # zeros. So the residuals themselves, which are less steady, must bear out a sure share.
+    both = np.vstack([_normal_scores(sampled), _of_size_one(sampled)])
+    correlations, error = _neighbour_correlations(places, both)
+    energies, sizes = _octave_energies(places, both)
+
+    def shares(n_errors: float) -> Array:
+        excess = np.max(energies - sizes - n_errors * np.sqrt(2 * sizes), axis=(1, 2))
+        return np.maximum(correlations - n_errors * error, excess / len(places)).reshape(2, -1)
+
+    sure = np.minimum(shares(SURE)[0] * _normal_share(residuals), shares(SURE / 2)[1]).clip(0)
+    ranked = energies[:n_outputs]
+    chances = chdtrc(sizes, ranked).min(axis=(0, 2)) * ranked.size
     by_feature = -ndtri(np.clip(chances, np.finfo(float).tiny, 0.5))
-    excess = np.max(energies - sizes, axis=(1, 2)) / len(places)
-    sure_excess = np.max(energies - sizes - SURE * np.sqrt(2 * sizes), axis=(1, 2)) / len(places)
-    sure = np.maximum(correlations - SURE * error, sure_excess).clip(0) * _normal_share(residuals)
     return Misfit(
-        max(correlations.max() / error, by_feature.max()),
+        max(correlations[:n_outputs].max() / error, by_feature.max()),
         by_feature,
-        np.maximum(correlations, excess),
+        shares(0)[0],
         np.minimum(
             sure + UNSEEN_DETAIL * sure**2, _share_between_settings(fit.sample.X, residuals)
         ),
@@ -83,16 +91,24 @@ def _share_between_settings(X: Array, residuals: Array) -> Array:
     return between.sum(axis=1) / (np.sum(residuals**2, axis=1) + np.finfo(float).tiny)
 
 
-def _ranked(inputs: Array, residuals: Array) -> tuple[Array, Array]:
-    """Some rows' ``(n, n_features)`` ranks, and ``(n_outputs, n)`` normal scores of size one."""
+def _sampled(inputs: Array, residuals: Array) -> tuple[Array, Array]:
+    """Some rows' ``(n, n_features)`` ranks, and their ``(n_outputs, n)`` residuals."""
     rng = np.random.default_rng(0)
     # Tied rows are stored in the order of y, which must not decide who their neighbours are.
     rows = rng.permutation(spread_rows(inputs.shape[1], MAX_ROWS))
     places = np.column_stack([_midranks(column) for column in inputs[:, rows]])
     places += 1e-3 * rng.random(places.shape)
-    scores = ndtri(np.array([_midranks(row) for row in residuals[:, rows]]) / (len(rows) + 1))
-    size = np.sqrt(np.mean(scores**2, axis=1, keepdims=True))
-    return places, scores / np.where(size > 0, size, 1)
+    return places, residuals[:, rows]
+
+
+def _normal_scores(residuals: Array) -> Array:
+    ranks = np.array([_midranks(row) for row in residuals])
+    return _of_size_one(ndtri(ranks / (residuals.shape[1] + 1)))
+
+
+def _of_size_one(rows: Array) -> Array:
+    size = np.sqrt(np.mean(rows**2, axis=1, keepdims=True))
+    return rows / np.where(size > 0, size, 1)
 
 
 def _neighbour_correlations(places: Array, scores: Array) -> tuple[Array, float]:
