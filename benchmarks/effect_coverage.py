@@ -8,7 +8,7 @@ import numpy as np
 from harness import arguments, report
 from joblib import Parallel, delayed
 from numpy import cos, exp, pi, sin
-from scipy.special import expit, ndtr
+from scipy import special  # a ufunc that a script imports by name may not reach the workers
 
 from sklearn_nlci import LogisticSumRegressor, partial_dependence_interval, slope_interval
 
@@ -17,7 +17,7 @@ FUNCTIONS = {
     "line": (lambda a: 2 * a, 1, 60, 0.3),
     "sine": (lambda a: sin(2 * pi * a), 1, 100, 0.3),
     "logarithm": (lambda a: np.log(a + 0.1), 1, 100, 0.15),
-    "sigmoid": (lambda a: expit(12 * (a - 0.5)), 1, 80, 0.1),
+    "sigmoid": (lambda a: special.expit(12 * (a - 0.5)), 1, 80, 0.1),
     "bump": (lambda a: exp(-25 * (a - 0.5) ** 2), 1, 150, 0.15),
     "growth": (lambda a: exp(3 * a) / 10, 1, 50, 0.2),
     "plane": (lambda a, b, c: a - b + 0.5 * c, 3, 100, 0.3),
@@ -43,7 +43,7 @@ def draw(name, repeat):
 
     shared = 0.4 * (repeat % 2)
     z = rng.normal(size=(n_rows, n_strong + 3))
-    X = ndtr(np.sqrt(shared) * z[:, :1] + np.sqrt(1 - shared) * z[:, 1:])
+    X = special.ndtr(np.sqrt(shared) * z[:, :1] + np.sqrt(1 - shared) * z[:, 1:])
     return X, rng.normal(truth(X), noise), truth
 
 

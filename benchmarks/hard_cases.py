@@ -8,7 +8,7 @@ import numpy as np
 from harness import arguments, covered, interval_score, report
 from joblib import Parallel, delayed
 from numpy import exp, log, pi, sin
-from scipy.special import expit
+from scipy import special  # a ufunc that a script imports by name may not reach the workers
 
 from sklearn_nlci import LogisticSumRegressor
 
@@ -96,7 +96,9 @@ CASES = {
         queries=with_rare_levels(np.random.default_rng(0))[:10],
     ),
     "binary y": Case(
-        uniform(300), lambda X: expit(10 * X[:, 0] - 5), lambda rng, mean: rng.binomial(1, mean)
+        uniform(300),
+        lambda X: special.expit(10 * X[:, 0] - 5),
+        lambda rng, mean: rng.binomial(1, mean),
     ),
     "Poisson y": Case(
         uniform(300), lambda X: exp(5 * X[:, 0] - 3), lambda rng, mean: rng.poisson(mean)

@@ -14,9 +14,11 @@ from typing import NamedTuple
 import numpy as np
 from harness import arguments, report
 from joblib import Parallel, delayed
-from scipy import stats
+from scipy import (
+    special,  # a ufunc that a script imports by name may not reach the workers
+    stats,
+)
 from scipy.optimize import leastsq
-from scipy.special import expit
 
 from sklearn_nlci import CurveRegressor
 
@@ -43,7 +45,7 @@ def two_decays(x, size1, size2, time1, time2):
 
 
 def step(x, low, rise, steepness, middle):
-    return low + rise * expit(steepness * (x - middle))
+    return low + rise * special.expit(steepness * (x - middle))
 
 
 TIMES = np.r_[-np.geomspace(1e4, 2, 20), np.geomspace(0.01, 1e4, 70)]
