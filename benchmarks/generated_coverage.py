@@ -1,6 +1,5 @@
 """Coverage of the default network over generated problems. See problems.py."""
 
-import time
 import warnings
 from typing import NamedTuple
 
@@ -18,19 +17,16 @@ class Result(NamedTuple):
     confidence: float
     prediction: float
     confidence_score: float
-    prediction_score: float
     warned: float
-    seconds: float
 
 
 def measure(problem, repeats):
     runs = []
     for repeat in range(repeats):
-        data, start = problem.draw(repeat), time.process_time()
+        data = problem.draw(repeat)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             model = LogisticSumRegressor(random_state=repeat).fit(data.X, data.y)
-        seconds = time.process_time() - start
         confidence = model.predict_interval(data.X_new)
         prediction = model.predict_interval(data.X_new, kind="prediction")
         runs.append(
@@ -38,9 +34,7 @@ def measure(problem, repeats):
                 covered(confidence, data.mean_new).mean(),
                 covered(prediction, data.y_new).mean(),
                 interval_score(confidence, data.mean_new),
-                interval_score(prediction, data.y_new),
                 bool(caught),
-                seconds,
             )
         )
     return Result(*np.mean(runs, axis=0))

@@ -23,6 +23,7 @@ import numpy as np
 from scipy.fft import dct
 from scipy.spatial import KDTree
 from scipy.special import chdtrc, ndtri
+from scipy.stats import rankdata
 
 from .._solver.batch import Array, spread_rows
 from .._uncertainty.mean_fit import MeanFit
@@ -96,14 +97,13 @@ def _sampled(inputs: Array, residuals: Array) -> tuple[Array, Array]:
     rng = np.random.default_rng(0)
     # Tied rows are stored in the order of y, which must not decide who their neighbours are.
     rows = rng.permutation(spread_rows(inputs.shape[1], MAX_ROWS))
-    places = np.column_stack([_midranks(column) for column in inputs[:, rows]])
+    places = rankdata(inputs[:, rows].T, axis=0)
     places += 1e-3 * rng.random(places.shape)
     return places, residuals[:, rows]
 
 
 def _normal_scores(residuals: Array) -> Array:
-    ranks = np.array([_midranks(row) for row in residuals])
-    return _of_size_one(ndtri(ranks / (residuals.shape[1] + 1)))
+    return _of_size_one(ndtri(rankdata(residuals, axis=1) / (residuals.shape[1] + 1)))
 
 
 def _of_size_one(rows: Array) -> Array:
@@ -133,8 +133,3 @@ def _normal_share(residuals: Array) -> Array:
     scores = ndtri(np.arange(1, n_rows + 1) / (n_rows + 1))
     squares = np.sum(residuals**2, axis=1) + np.finfo(float).tiny
     return (np.sort(residuals) @ scores) ** 2 / (scores @ scores * squares)
-
-
-def _midranks(values: Array) -> Array:
-    ordered = np.sort(values)
-    return (ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right") + 1) / 2
