@@ -227,12 +227,16 @@ def test_strata_keep_their_sizes_and_their_residuals():
         model.bootstrap(resampling="wild", strata=quiet)
 
 
-def test_blocks_see_dependence_in_the_order_the_rows_were_given():
+too_wide = pytest.mark.xfail(reason="with 20 blocks the error is overstated", strict=True)
+
+
+@pytest.mark.parametrize("n_runs", [pytest.param(100, marks=too_wide), 400])
+def test_blocks_see_dependence_in_the_order_the_rows_were_given(n_runs):
     rng = np.random.default_rng(0)
-    X, errors = rng.normal(size=(2400, 1)), np.repeat(rng.normal(size=400), 6)
+    X, errors = rng.normal(size=(6 * n_runs, 1)), np.repeat(rng.normal(size=n_runs), 6)
     model = CurveRegressor(line, [0, 1], random_state=0).fit(X, errors)
     blocks = model.bootstrap(999, "blocks", block_length=30).standard_error([[0.0]])
-    assert_allclose(blocks, errors.std() / 20, rtol=0.25)
+    assert_allclose(blocks, errors.std() / np.sqrt(n_runs), rtol=0.25)
     assert blocks > 1.8 * model.bootstrap(999, "pairs").standard_error([[0.0]])
 
 

@@ -27,7 +27,9 @@ def test_files_from_every_format_give_their_old_answers(path):
     if path.stem in ("format1-default", "format1-network"):
         # Format 1 had another rule for the doubt beyond the data, where the last query is.
         assert_allclose(answered["predict"][0], expected["predict"][0], atol=1e-9)
-        assert_allclose(answered["delta"][:-1], expected["delta"][:-1], atol=1e-4)
+        assert_allclose(answered["predict"][1, :-1], expected["predict"][1, :-1], atol=1e-5)
+        for method in ("delta", "profile"):
+            assert_allclose(answered[method][:-1], expected[method][:-1], atol=1e-5)
         answered = {}
     for name, found in answered.items():
         assert_allclose(found, expected[name], rtol=1e-5 if name == "profile" else 1e-7)

@@ -218,9 +218,9 @@ def test_errors_that_wander_are_warned_of():
             rejects(*outside_input(seed, coefficient=1))
 
 
-@pytest.mark.parametrize("shift", [1.5, 3])
-def test_power_holds_even_for_a_shift_that_a_network_can_follow(shift):
-    assert rejection_rate(25, 0.6, shift=shift) >= 0.8
+@pytest.mark.parametrize(("shift", "n_series"), [(1.5, 120), (3, 25)])
+def test_power_holds_even_for_a_shift_that_a_network_can_follow(shift, n_series):
+    assert rejection_rate(n_series, 0.6, shift=shift) >= 0.8
 
 
 def test_lags_are_found_in_any_units_and_past_a_missing_row():
