@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._solver.batch import Array, order_for, take
+from .._solver.batch import Array, Order, order_for, take
 from .._solver.model import Evaluation, Model
 from .calls import Anchors, Function, Metered, Rows, call_in_batch, trials
 from .parameters import Parameters
@@ -35,7 +35,7 @@ class Curve(Model):
     jac: Function | None
     parameters: Parameters
     tuned_at: Array  # the user's parameters at which the steps suit
-    steps: Array  # for central differences
+    steps: Array  # for central differences; like `tuned_at`, (p,) or (batch, p)
     probe: Array  # (n_features, k) training rows, at which `func` is known to work
     broadcasts: bool  # whether `func` takes a batch of parameters in one call
     anchors: Anchors | None  # None if `func` computes each row by itself
@@ -46,10 +46,16 @@ class Curve(Model):
 
     @property
     def n_params(self) -> int:
-        return len(self.steps)
+        return self.steps.shape[-1]
 
     def evaluate(self, theta: Array, inputs: Array) -> Evaluation:
         return _CurveEvaluation(self, self.parameters.user_values(theta), inputs)
+
+    def of_problems(self, index: Array | slice, order: Order = "C") -> "Curve":
+        if self.steps.ndim == 1:
+            return self
+        tuned_at, steps = take(self.tuned_at, index, order), take(self.steps, index, order)
+        return replace(self, tuned_at=tuned_at, steps=steps)
 
     def for_refits(self) -> "Curve":
         jac = None if self.broadcasts else self.jac
@@ -194,8 +200,10 @@ class _CurveEvaluation(Evaluation):
             return
         problems, columns = problems[lost], columns[lost]
         steps[problems, columns] = np.fmin(
-            100 * shortfall[lost] * steps[problems, columns], tuned[columns]
+            100 * shortfall[lost] * steps[problems, columns],
+            np.broadcast_to(tuned, steps.shape)[problems, columns],
         )
         again = np.unique(problems)
-        part = _CurveEvaluation(self.curve, self.params[again], take(self.inputs, again))
+        curve = self.curve.of_problems(again)
+        part = _CurveEvaluation(curve, self.params[again], take(self.inputs, again))
         jacobian[again] = part._differences(steps[again])

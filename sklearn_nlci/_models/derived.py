@@ -89,7 +89,7 @@ class FunctionValues(Derived):
     """Some of the results of a function of all the inner quantity's cells."""
 
     func: Callable[[Array], Array]  # from (batch, n) cells, column by column, to (batch, k)
-    errors: Array  # (n,) the cells' standard errors, in the user's units
+    errors: Array  # (n,) or (batch, n): the cells' standard errors, in the user's units
     chosen: Array  # (batch or 1, m) which results
     whole: "FunctionValues | None" = None  # of which this is a selection
 
@@ -146,6 +146,8 @@ class FunctionValues(Derived):
         return replace(self, chosen=self.chosen.T[columns], whole=self.whole or self)
 
     def of_problems(self, index: Array | slice, order: Order = "C") -> Self:
+        if self.errors.ndim == 2:
+            return replace(self, chosen=take(self.chosen, index), errors=take(self.errors, index))
         return self if len(self.chosen) == 1 else replace(self, chosen=take(self.chosen, index))
 
     @cached_property

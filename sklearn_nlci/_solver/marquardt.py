@@ -137,11 +137,13 @@ def solve(
     damping: Array | float = WARM_DAMPING,
     negligible: float = 0.0,
     reuse_gram: bool = False,
+    ends: Linearisation | None = None,
 ) -> Solution:
     """Minimise each cost until a step would gain less than ``tol`` of it, plus ``negligible``.
 
     With ``reuse_gram`` the search keeps ``J'J`` over every other step while nearly all steps are
     short and go as predicted. Its solutions then depend, within ``tol``, on the batch.
+    ``ends`` is filled with each problem's last linearisation.
     """
     search = Search(problem, start, damping)
     n_problems = len(search.cost)
@@ -164,6 +166,8 @@ def solve(
             results = (search.point.theta, search.cost, converged, None, search.damping)
             for stored, result in zip(solution, results):
                 stored[active[done]] = iteration if result is None else result[done]
+            for stored, result in zip(ends or (), search.point):
+                stored[active[done]] = result[done]
             if not len(rest):
                 break
             search.keep(rest)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from .batch import Array
+from .batch import Array, Order
 
 
 class Evaluation(ABC):
@@ -60,6 +60,10 @@ class Model(ABC):
     def confined(self, theta: Array) -> Array:
         """The nearest parameters within the bounds."""
         return theta if self.bounds is None else np.clip(theta, *self.bounds)
+
+    def of_problems(self, index: Array | slice, order: Order = "C") -> "Model":
+        """The model for some problems of a batch, if it holds anything that is their own."""
+        return self
 
     def for_refits(self) -> "Model":
         """The same model, with derivatives that may trade digits for speed."""

@@ -64,15 +64,18 @@ class Problem:
     weights: Array | None  # (batch or 1, n_outputs, n); they multiply the residuals
     penalty: Array  # (batch or 1, p)
     pin: Pin | None = None
+    # (batch,) the cost of an exact fit, for unrelated data. Otherwise the first speaks for all.
+    rounding: Array | None = None
 
     def select(self, index: Array | slice, order: Order = "C") -> "Problem":
         return Problem(
-            self.model,
+            self.model.of_problems(index, order),
             take(self.inputs, index, order),
             take(self.targets, index, order),
             None if self.weights is None else take(self.weights, index, order),
             take(self.penalty, index, order),
             None if self.pin is None else self.pin.select(index, order),
+            None if self.rounding is None else take(self.rounding, index),
         )
 
     def thinned(self, at_most: int) -> "Problem":

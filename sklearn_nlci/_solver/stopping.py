@@ -29,7 +29,8 @@ class StoppingRules:
     def __init__(
         self, problem: Problem, cost: Array, tol: Array | float, negligible: float
     ) -> None:
-        rounding = _cost_of_rounding(problem)
+        rounding = _cost_of_rounding(problem) if problem.rounding is None else problem.rounding
+        rounding = np.full(len(cost), rounding)
         self.tol, self.negligible = np.full(len(cost), tol), negligible + rounding
         self.exactness = NETWORK_EXACTNESS * rounding * problem.model.standardised
         self.patience = np.full(len(cost), FIRST_PATIENCE)
@@ -58,6 +59,7 @@ class StoppingRules:
     def keep(self, index: Array) -> None:
         self.tol, self.patience = self.tol[index], self.patience[index]
         self.earlier_cost = self.earlier_cost[index]
+        self.negligible, self.exactness = self.negligible[index], self.exactness[index]
 
     def _promises_little(self, cost: Array, gain: Array) -> Array:
         return np.abs(gain) <= (self.tol * cost + self.negligible) * self.patience

@@ -6,7 +6,7 @@ The others are walked from the estimate in short strides, so that none leaps a r
 
 import numpy as np
 
-from ..._solver.batch import Array, dot
+from ..._solver.batch import Array, apply, dot
 from ..._solver.normal_equations import gram_diagonal
 from .pinned import Limits, Point
 from .walk import MAX_ROUNDS, walk
@@ -27,9 +27,9 @@ def quick_limits(
 ) -> tuple[Array, Point, Array]:
     """Newton's method from the linearised limits: distances, end points, and which are regular."""
     minimum = limits.at_minimum()
-    whitened = limits.outward_gradients(minimum.theta) @ root
+    whitened = apply(root.swapaxes(1, 2), limits.outward_gradients(minimum.theta), "C")
     variance = dot(whitened, whitened) + limits.noise
-    start = limits.theta + whitened @ root.T * (guess / variance)[:, None]
+    start = limits.theta + apply(root, whitened, "C") * (guess / variance)[:, None]
     rounds = MAX_ROUNDS if persist else QUICK_ROUNDS
     distance, point = walk(
         limits, minimum, guess, np.fmax(size, guess), first_start=start, max_rounds=rounds
@@ -84,9 +84,9 @@ def _safe_stride(limits: Limits, size: Array) -> Array:
     # A parameter that has no effect here has no length of its own.
     move *= np.fmin(1, 1e12 * size / reach)[:, None]
     trials = limits.select(np.repeat(np.arange(len(limits)), len(PROBES)))
-    theta = (limits.theta + move[:, None] * PROBES[:, None]).reshape(len(trials), -1)
+    theta = (limits.theta[:, None] + move[:, None] * PROBES[:, None]).reshape(len(trials), -1)
     theta = limits.problem.model.confined(theta)
-    cost = limits.problem.cost(theta, limits.problem.sum_of_squares(theta))
+    cost = trials.problem.cost(theta, trials.problem.sum_of_squares(theta))
     inside = np.logical_and.accumulate((trials.ratios(cost) < 1).reshape(len(limits), -1), axis=1)
     stride = np.fmax.reduce(
         trials.distances(theta).reshape(inside.shape), axis=1, where=inside, initial=0

@@ -10,7 +10,7 @@ terms have swapped roles, unless the walk itself ends where those terms merge.
 
 import numpy as np
 
-from ..._solver.batch import Array, diagonal
+from ..._solver.batch import Array, diagonal, take
 from ..._solver.marquardt import COLD_DAMPING, solve
 from .branches import walk_with_care
 from .pinned import Limits, Point
@@ -27,12 +27,15 @@ SAME_COST = 1e-5
 
 
 def challenge(limits: Limits, distance: Array, ends: Point, size: Array, others: Array) -> Array:
-    """The distances, each carried on along any branch that ``others`` lead to."""
+    """The distances, each carried on along any branch that ``others`` lead to.
+
+    Those are ``(batch or 1, k, p)``, with NaN where a limit has fewer than ``k``.
+    """
     result, doubted = distance.copy(), np.arange(len(limits))
-    for _ in range(MAX_CHALLENGES * bool(len(others))):
+    for _ in range(MAX_CHALLENGES * bool(others.size)):
         span = np.fmin(distance, np.where(ends.slope > 0, 1 / ends.slope, np.inf))
         span = np.where(span > 0, span, MARGIN * size[doubted])  # an estimate on its bound
-        best = _best_beyond(limits, distance, ends, span, others)
+        best = _best_beyond(limits, distance, ends, span, take(others, doubted))
         if not len(won := np.flatnonzero(best.ratio < 1)):
             break
         limits, doubted, stride = limits.select(won), doubted[won], 10 * MARGIN * span[won]
@@ -59,8 +62,8 @@ def function_gives_up(limits: Limits, distance: Array, ends: Point) -> Array:
     stopped = (ends.ratio < 1 - 3 * limits.accuracy) & np.isfinite(distance)
     if not len(index := np.flatnonzero(stopped)):
         return stopped
-    limits, theta, problem = limits.select(index), ends.theta[index], limits.problem
-    gradient = limits.outward_gradients(theta)
+    limits, theta = limits.select(index), ends.theta[index]
+    problem, gradient = limits.problem, limits.outward_gradients(theta)
     direction = gradient / (diagonal(problem.linearise(theta).system) + 1e-300)
     length = MARGIN * distance[index] / np.sum(gradient * direction, axis=1)
     beyond = problem.model.confined(theta + np.nan_to_num(length[:, None] * direction))
@@ -71,15 +74,15 @@ def function_gives_up(limits: Limits, distance: Array, ends: Point) -> Array:
 
 def _best_beyond(limits: Limits, distance: Array, ends: Point, span: Array, others: Array) -> Point:
     """For each limit, the lowest point past it that a refit from one of ``others`` finds."""
-    others = np.vstack([np.tile(limits.theta, (len(LEAPS), 1)), others])
-    damping = np.tile(np.r_[LEAPS, np.full(len(others) - len(LEAPS), COLD_DAMPING)], len(limits))
-    owner = np.repeat(np.arange(len(limits)), len(others))
-    starts, pairs = np.tile(others, (len(limits), 1)), limits.select(owner)
+    table = np.empty((len(limits), len(LEAPS) + others.shape[1], others.shape[2]))
+    table[:, : len(LEAPS)], table[:, len(LEAPS) :] = limits.theta[:, None], others
+    owner, place = np.nonzero(~np.isnan(table[..., 0]))
+    damping = np.r_[LEAPS, np.full(others.shape[1], COLD_DAMPING)][place]
+    starts, pairs = table[owner, place], limits.select(owner)
     distance, span = distance[owner], span[owner]
     aim, spans_gaps = distance + MARGIN * span, limits.quantity.same_at_every_minimum
     if spans_gaps:
-        cost = limits.problem.cost(others, limits.problem.sum_of_squares(others))
-        inside = pairs.ratios(np.tile(cost, len(limits))) < 1
+        inside = pairs.ratios(pairs.problem.cost(starts, pairs.problem.sum_of_squares(starts))) < 1
         aim = np.where(inside, np.fmax(aim, pairs.distances(starts)), aim)
     steps = min(CHALLENGE_STEPS, limits.max_iter)
     found = pairs.refit(starts, aim, span, 1 / span, steps, damping)
@@ -91,7 +94,7 @@ def _best_beyond(limits: Limits, distance: Array, ends: Point, span: Array, othe
                 pairs.select(suspects), found.theta[suspects], distance[suspects]
             )
     ratio = np.where(wins, found.ratio, np.inf)
-    best = np.argmin(ratio.reshape(len(limits), -1), axis=1) + len(others) * np.arange(len(limits))
+    best = np.lexsort([ratio, owner])[place == 0]
     return found._replace(ratio=ratio).select(best)
 
 

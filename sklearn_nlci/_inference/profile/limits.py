@@ -98,4 +98,4 @@ def _find_all(fit: Fit, tasks: list[Task], workers: Workers) -> list[Array]:
 
 
 def _challenge(others: Array, doubt: tuple[Limits, Array, Point, Array]) -> Array:
-    return challenge(*doubt, others)
+    return challenge(*doubt, others[None])

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._models.quantity import Quantity
-from ..._solver.batch import Array, order_for
+from ..._solver.batch import Array, order_for, take
 from ..._solver.marquardt import WARM_DAMPING, solve
 from ..._solver.pin import Pin
 from ..._solver.problem import Problem
@@ -42,11 +42,11 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True)
 class Limits:
-    """A batch of limits to find, all of one member."""
+    """A batch of limits to find: all of one member, or each with a problem of its own."""
 
     problem: Problem
-    theta: Array  # (p,) the minimum
-    cost: float  # there
+    theta: Array  # (batch or 1, p) the minimum
+    cost: Array  # (batch or 1,) there
     quantity: Quantity  # with one column for each limit's problem
     rows: Array  # each limit's row of the quantity
     signs: Array  # which way is outward
@@ -62,10 +62,18 @@ class Limits:
     def select(self, index: Array) -> "Limits":
         names = ("rows", "signs", "centre", "threshold", "noise")
         arrays = {name: getattr(self, name)[index] for name in names}
-        return replace(self, quantity=self.quantity.of_problems(index), **arrays)
+        return replace(
+            self,
+            problem=self.problem.select(index, order_for(len(index), self.theta.shape[1])),
+            theta=take(self.theta, index),
+            cost=take(self.cost, index),
+            quantity=self.quantity.of_problems(index),
+            **arrays,
+        )
 
     def at_minimum(self) -> Point:
-        zeros, theta = np.zeros(len(self)), np.tile(self.theta, (len(self), 1))
+        zeros = np.zeros(len(self))
+        theta = self.theta + zeros[:, None]
         return Point(theta, zeros, zeros.copy(), zeros.copy(), zeros == 0)
 
     def distances(self, theta: Array) -> Array:

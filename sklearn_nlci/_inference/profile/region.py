@@ -32,12 +32,12 @@ def has_tangled_region(fit: Fit) -> bool:
     task = _parameter_task(fit)
     # Refits are needless if the cost rises as it should along the axes of the linearised region.
     threshold = task.limits.threshold.max()
-    axes = task.root.T * np.sqrt(threshold)
+    axes = task.root[0].T * np.sqrt(threshold)
     rises = fit.problem.sum_of_squares(np.vstack([theta + axes, theta - axes])) - task.limits.cost
-    if _near_one(rises / threshold):
+    if near_one(rises / threshold):
         return False
     distance = quick_limits(task.limits, task.root, task.guess, task.size, persist=False)[0]
-    return not _near_one(distance / task.guess)
+    return not near_one(distance / task.guess)
 
 
 def landmarks(fit: Fit) -> Array:
@@ -49,12 +49,12 @@ def landmarks(fit: Fit) -> Array:
     distance, ends, *_ = walk_own_branch(False, task)
     found = [others, ends.theta]
     if len(open_ends := np.flatnonzero(np.isinf(distance))):
-        found.append(_through_infinity(task.limits.select(open_ends), ends.theta[open_ends]))
+        found.append(through_infinity(task.limits.select(open_ends), ends.theta[open_ends]))
     theta = np.vstack(found)
     return theta[np.isfinite(theta).all(axis=1)]
 
 
-def _through_infinity(limits: Limits, ends: Array) -> Array:
+def through_infinity(limits: Limits, ends: Array) -> Array:
     """Where each open profile may come back: with what ran to zero or infinity reversed."""
     ran_off = np.abs(np.log(np.abs(ends / limits.theta))) > np.log(TANGLED)
     starts = np.where(ran_off, -ends, ends)
@@ -96,5 +96,6 @@ def _parameter_task(fit: Fit, level: float = LEVEL) -> Task:
     )
 
 
-def _near_one(ratios: Array) -> bool:
-    return bool((np.abs(np.log(ratios)) < np.log(TANGLED)).all())
+def near_one(ratios: Array) -> Array:
+    """Whether all along the last axis are."""
+    return np.asarray((np.abs(np.log(ratios)) < np.log(TANGLED)).all(axis=-1))

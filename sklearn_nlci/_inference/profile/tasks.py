@@ -16,7 +16,7 @@ NEARLY = 0.98
 
 class Task(NamedTuple):
     limits: Limits
-    root: Array
+    root: Array  # (batch or 1, p, rank) of the parameters' covariance
     size: Array  # what counts as a long way for each quantity
     guess: Array  # each limit's distance by linearisation
     room: Array  # its distance to the quantity's bound
@@ -37,8 +37,8 @@ def make_task(
     problem = fit.uncertainty.profiled_problem().select(slice(member, member + 1))
     limits = Limits(
         problem=problem,
-        theta=theta,
-        cost=cost,
+        theta=theta[None],
+        cost=np.array([cost]),
         quantity=quantity.one_per_problem(columns),
         rows=rows,
         signs=np.sign(scores[cells]),
@@ -56,7 +56,7 @@ def make_task(
     )
     ends = quantity.confined(np.copysign(np.inf, scores))[cells]
     room = np.abs(ends - centre)
-    return Task(limits, fit.covariance.root[member], np.where(size > 0, size, 1), guess, room)
+    return Task(limits, fit.covariance.root[member, None], np.where(size > 0, size, 1), guess, room)
 
 
 def walk_own_branch(trust_quick: bool, task: Task) -> tuple[Array, Point, Array, Array]:
