@@ -2,8 +2,11 @@
 
 A fit follows each group a little, so the group's residuals are too small in the directions that
 it weighs most. Multiplying them by ``(I - H_g)^(-1/2)``, where ``H_g`` is the group's block of
-the hat matrix, undoes that. The adjusted residuals give the noise level of a new group, and the
-correlation of a working model in which each group's errors share one shift.
+the hat matrix, undoes that.
+
+In a working model, each group's errors share one shift. Its variances come from pooled sums of
+squares, and not from the adjusted residuals: where a fit nearly passes through a group, what is
+left is mostly the fit's bias, which the adjustment would magnify.
 
 References
 ----------
@@ -38,7 +41,6 @@ class Dependence:
     adjusted_basis: Array
     adjusted: Array  # (n_outputs, n) residuals
     held_out: Array  # (n_outputs, n) residuals of a fit without the group, to first order
-    n_lost: float  # residuals that are zero because one group alone settles a parameter
 
     @classmethod
     def of(cls, fit: MeanFit) -> "Dependence":
@@ -47,16 +49,15 @@ class Dependence:
         series = Groups((of_row + len(groups) * np.arange(shape[0])[:, None]).ravel())
         axes, basis = determined_directions(fit)
         residuals = (fit.residuals * np.sqrt(fit.precision)).ravel()
-        adjusted, held_out, n_lost = np.column_stack([residuals, basis]), residuals.copy(), 0.0
+        adjusted, held_out = np.column_stack([residuals, basis]), residuals.copy()
         for cells in groups.by_size():
             own, singular, _ = np.linalg.svd(basis[cells], full_matrices=False)
             unexplained = np.maximum(1 - singular**2, LEAST_UNEXPLAINED)[..., None]
             along = own.swapaxes(1, 2) @ adjusted[cells]
             adjusted[cells] += own @ ((unexplained**-0.5 - 1) * along)
             held_out[cells] += (own @ ((1 / unexplained - 1) * along[..., :1]))[..., 0]
-            n_lost += float(np.sum(unexplained == LEAST_UNEXPLAINED)) / shape[0]
         errors = adjusted[:, 0].reshape(shape), held_out.reshape(shape)
-        return cls(fit, groups, series, axes, basis, adjusted[:, 1:], *errors, n_lost)
+        return cls(fit, groups, series, axes, basis, adjusted[:, 1:], *errors)
 
     @cached_property
     def determined(self) -> Array:
@@ -66,20 +67,30 @@ class Dependence:
     @cached_property
     def kept_share(self) -> Array:
         """For each output, the share of the errors' sum of squares that the residuals keep."""
-        fit, tiny = self.fit, self.fit.rounding**2
-        squares = np.sum(fit.precision * fit.residuals**2, axis=1) + tiny
-        seen = 1 - self.n_lost / fit.sample.n_rows
-        return seen * squares / (np.sum(self.adjusted**2, axis=1) + tiny)
+        of_rows, of_shifts = self._freedoms
+        kept = (1 - self.correlation) * of_rows + self.correlation * of_shifts
+        return np.maximum(kept / self.fit.sample.n_rows, LEAST_UNEXPLAINED)
+
+    @cached_property
+    def variance(self) -> float:
+        """Of one weighted error, the shift included."""
+        return float(np.mean(self._residuals**2 / self.kept_share[:, None]))
 
     @cached_property
     def correlation(self) -> float:
         """Between two rows of a group, by the analysis of variance."""
-        series, errors = self.series, self.adjusted.ravel()
-        n_within, squares = len(errors) - len(series), errors @ errors
-        if not n_within or not squares:
+        of_rows, of_shifts = np.sum(self._freedoms, axis=1)
+        within = self._mean_squares[0]
+        shift = np.sum(self._residuals**2) - of_rows * within
+        if not min(shift, of_shifts) > 0:
             return 0.0
-        within = (squares - np.sum(series.sums(errors) ** 2 / series.sizes)) / n_within
-        return float(np.clip(1 - within * len(errors) / squares, 0, MOST_CORRELATION))
+        return float(min(shift / (shift + of_shifts * within), MOST_CORRELATION))
+
+    @cached_property
+    def shortfall(self) -> float:
+        """How far the groups' means vary less than those of independent rows: one, if not."""
+        within, between = self._mean_squares
+        return between / within if between < within else 1.0
 
     @cached_property
     def between_dof(self) -> float:
@@ -116,6 +127,30 @@ class Dependence:
         effect = self.series.design_effect(self.basis * stakes, self.correlation)
         weight = self.determined @ stakes**2
         return float(1 + (effect - 1) * weight / (weight + LEAST_DETERMINED))
+
+    @property
+    def _residuals(self) -> Array:
+        return self.fit.residuals * np.sqrt(self.fit.precision)
+
+    @cached_property
+    def _mean_squares(self) -> tuple[float, float]:
+        """Within groups and between them, or NaN if the rows do not tell the two apart."""
+        series, residuals = self.series, self._residuals.ravel()
+        n_between = len(self.adjusted) * self.between_dof
+        n_within = self._freedoms[0].sum() - n_between
+        if len(series) == len(residuals) or min(n_within, n_between) <= 0:
+            return np.nan, np.nan
+        means = series.sums(residuals) / series.sizes
+        within = np.sum((residuals - means[series.of_row]) ** 2)
+        return float(within / n_within), float(series.sizes @ means**2 / n_between)
+
+    @cached_property
+    def _freedoms(self) -> tuple[Array, Array]:
+        """Each output's expected sum of squares, for unit variance of the rows or of the shifts."""
+        n_outputs, n_rows = self.adjusted.shape
+        spent = self.basis**2, self.series.sums(self.basis) ** 2
+        of_rows, of_shifts = (n_rows - part.reshape(n_outputs, -1).sum(axis=1) for part in spent)
+        return of_rows, of_shifts
 
     @cached_property
     def _leverage_between(self) -> Array:

@@ -3,7 +3,7 @@
 The sandwich's filling sums the outer products of the groups' adjusted scores (CR2), and so holds
 for any dependence. A working model, with one shift for each group, does two more things. It adds
 the variance that the scores cannot show, as when one group alone settles a parameter. And it
-gives each cell's degrees of freedom: those of a chi-squared as variable as the cell's variance.
+gives each cell's degrees of freedom: those of a chi-squared as often small as the cell's variance.
 
 A network's prediction leans on a few groups, whose scores say little. So it uses the scores only
 as far as its inputs vary within groups. Where they do not, the working model is the whole truth.
@@ -37,6 +37,8 @@ from .sandwich import symmetric_root
 
 # For the degrees of freedom, groups are merged into this many. More would not change a t.
 MOST_BINS = 100
+# The squared t at which degrees of freedom are matched: that of 95% limits, where they are few.
+MATCHED_AT = 10.0
 # The degrees of freedom at which chi-squared quantiles are tabulated, since they are slow.
 TABULATED_DOF = np.geomspace(0.5, 500, 19)
 
@@ -130,7 +132,7 @@ class Grouped(Uncertainty):
         dependence, correlation = self.dependence, self.levelled.correlation
         basis, adjusted, series = dependence.basis, dependence.adjusted_basis, dependence.series
         spread = np.sqrt(self.mean.precision / self.levelled.fit.precision).reshape(-1, 1)
-        spread *= np.sqrt(np.mean(self.levelled.adjusted**2) / self.variance.mean())
+        spread *= np.sqrt(self.levelled.variance / self.variance.mean())
 
         def times_covariance(columns: Array) -> Array:
             columns = spread * columns
@@ -160,6 +162,9 @@ class Grouped(Uncertainty):
         scores = dependence.groups.sums(dependence.basis * dependence.adjusted.reshape(-1, 1))
         gram = self._trust_in_scores * scores.T @ scores / self.variance.mean()
         gram += self._unseen @ self._unseen.T
+        # The model's correlation stops at zero. But the t allows for groups that agree by
+        # chance, and is too wide unless the variance follows them down, as the scores do.
+        gram *= 1 - (1 - self._trust_in_scores) * (1 - self.levelled.shortfall)
         return symmetric_root(np.eye(len(axes)) + axes @ (gram - np.eye(len(gram))) @ axes.T)
 
     def _directions(self, quantity: Quantity) -> Iterator[tuple[slice, Array]]:
@@ -189,8 +194,9 @@ class Grouped(Uncertainty):
         covariances = self._trust_in_scores * self._moments.covariances(directions)
         of_model = np.sum((self._unseen.T @ directions) ** 2, axis=0)
         of_model += 1 - np.sum(directions**2, axis=0)
-        doubt = np.linalg.norm(covariances, axis=(1, 2)) + of_model / np.sqrt(self.dof)
-        return ((np.trace(covariances, axis1=1, axis2=2) + of_model) / doubt) ** 2
+        of_scores = np.trace(covariances, axis1=1, axis2=2)
+        own = _dof_of_squares(covariances / (of_scores[:, None, None] + np.finfo(float).tiny))
+        return _pooled_dof(of_scores / (of_scores + of_model), own, self.dof)
 
     def _as_if_independent(self, estimate: Estimate) -> Estimate:
         return replace(estimate, scale=estimate.scale / self._ratio(estimate.quantity))
@@ -241,6 +247,18 @@ def noise_freedom(levelled: Dependence, between_dof: float) -> float:
 def _pooled_dof(share: Array, own: Array | float, rest: Array | float) -> Array:
     """Of a sum of two variances. The same groups give both, so they err together."""
     return (share / np.sqrt(own) + (1 - share) / np.sqrt(rest)) ** -2
+
+
+def _dof_of_squares(covariances: Array) -> Array:
+    """Of sums of squared normals, whose ``(m, bins, bins)`` covariances each have a trace of one.
+
+    A t statistic is large when the sum is small. So the chi-squared is matched to it by the
+    Laplace transform, which weighs that tail. A match of the variance goes by the other tail, and
+    gives too few degrees of freedom when groups are unequal.
+    """
+    dof = np.geomspace(1, 2 * MOST_BINS, 1000)
+    transform = np.linalg.slogdet(np.eye(covariances.shape[1]) + MATCHED_AT * covariances)[1]
+    return np.interp(transform, dof * np.log1p(MATCHED_AT / dof), dof)
 
 
 def _t_stretches(dof: Array, n_draws: int, rng: np.random.Generator) -> Array:
