@@ -227,10 +227,7 @@ def test_strata_keep_their_sizes_and_their_residuals():
         model.bootstrap(resampling="wild", strata=quiet)
 
 
-too_wide = pytest.mark.xfail(reason="with 20 blocks the error is overstated", strict=True)
-
-
-@pytest.mark.parametrize("n_runs", [pytest.param(100, marks=too_wide), 400])
+@pytest.mark.parametrize("n_runs", [100, 400])
 def test_blocks_see_dependence_in_the_order_the_rows_were_given(n_runs):
     rng = np.random.default_rng(0)
     X, errors = rng.normal(size=(6 * n_runs, 1)), np.repeat(rng.normal(size=n_runs), 6)

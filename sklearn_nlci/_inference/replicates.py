@@ -32,6 +32,7 @@ class Stream(IntEnum):
     UNSEEN = 1
     PATHS = 2
     BAND = 3
+    LEVELS = 4
 
 
 class Chunk(NamedTuple):
@@ -165,8 +166,12 @@ def refit(
     chunks = [Chunk(*pair) for pair in zip(parts, seeds)]
     results = workers.map(partial(_refit_chunk, resampler, cold), chunks, "bootstrap")
     theta, squares, failed, withheld = (np.concatenate(arrays) for arrays in zip(*results))
-    variances = fit.uncertainty.replicate_variances(squares)
-    ratio = np.maximum(variances / fit.variance, LEAST_VARIANCE_RATIO).T
+    ratio = fit.uncertainty.replicate_variances(squares) / fit.variance
+    if resampler.is_serial:
+        # Samples differ in their dependence on purpose, and their own s^2 would divide that out.
+        rng = np.random.default_rng([seed, 1, Stream.LEVELS])
+        ratio = rng.chisquare(fit.residual_dof, ratio.shape) / fit.residual_dof
+    ratio = np.maximum(ratio, LEAST_VARIANCE_RATIO).T
     return Replicates(
         resampler,
         chunks,

@@ -34,6 +34,10 @@ class Resampler:
         """Whether samples differ in their weights, and not in their targets."""
         return self.scheme == "pairs" or (self.scheme == "blocks" and bool(self.fit.sample.groups))
 
+    @property
+    def is_serial(self) -> bool:
+        return self.scheme == "blocks" and not self.reweights
+
     def draw(self, members: Array, seed: np.random.SeedSequence) -> Problem:
         """One problem for each entry of ``members``, which says whose refit it is."""
         fit, problem = self.fit, self.template(members)

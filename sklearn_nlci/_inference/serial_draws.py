@@ -6,6 +6,9 @@ drawn in circular blocks, and it is put back. Its coefficient is judged by the m
 of the linearised fit, which allows for what was absorbed, and each sample draws its own from the
 posterior. A weight decay was chosen as if for independent errors, so it is in doubt there too.
 
+The errors need not be such an autoregression. So the blocks' means are stretched until the sum of
+a block's errors varies as observed, and each sample draws its stretch with the doubt in that too.
+
 References
 ----------
 Davison, A. C. and Hinkley, D. V. (1997). Bootstrap Methods and Their Application. Cambridge.
@@ -15,7 +18,7 @@ Section 8.2.3.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
+from scipy.fft import fft
 from scipy.signal import lfilter
 from scipy.special import softmax
 
@@ -23,10 +26,11 @@ from .._fitting.record import Fit
 from .._solver.batch import Array
 from .._uncertainty.dependence import determined_directions
 
-# The default length of a block is this many cube roots of the number of rows.
-BLOCK_FACTOR = 1.5
-# The coefficients considered. They are closer together where the variance changes faster.
-COEFFICIENTS = np.tanh(np.linspace(-1.5, 2.3, 39))
+# The default length of a block is this many roots of the number of rows. The cube root that gives
+# the best variance is too short for coverage, which suffers more from bias than from known doubt.
+BLOCK_FACTOR = 1.3
+# The coefficients considered are so far apart in Fisher's z, from this one up.
+SPACING, LEAST_Z = 0.1, -1.5
 # The multiples of the weight decay considered.
 DECAY_FACTORS = np.geomspace(0.03, 100, 8)
 # A direction in which the decay has less than this share is free of it.
@@ -36,6 +40,7 @@ UNDECAYED = 1e-6
 @dataclass(frozen=True)
 class SerialDraws:
     order: Array  # (n,) the rows, in the user's order
+    coefficients: Array
     chances: Array  # of each coefficient
     deviations: Array  # of the innovations, under each coefficient
     innovations: Array  # (n_outputs, n) of variance one, in the user's order
@@ -54,39 +59,67 @@ class SerialDraws:
                 axes.T @ np.linalg.solve(fit.covariance.root[0], fit.members.theta[0])
             )
         table = np.concatenate([basis, responses[..., None]], axis=2)[:, order]
-        evidence, deviations, estimates = zip(*(_judge(table, decay, c) for c in COEFFICIENTS))
-        chances = softmax(np.array(evidence) + np.log(np.gradient(COEFFICIENTS)))
+        # A memory longer than the series cannot be told from the fit's own level.
+        coefficients = np.tanh(np.arange(LEAST_Z, np.log(2 * len(order)) / 2, SPACING))
+        evidence, deviations, estimates = zip(*(_judge(table, decay, c) for c in coefficients))
+        # Jeffreys's prior, on this grid.
+        chances = softmax(np.array(evidence) + np.log(1 - coefficients**2) / 2)
         best = chances.argmax()
-        innovations = _whitened(table, COEFFICIENTS[best]) @ np.r_[-estimates[best], 1]
+        whitened = _whitened(table, coefficients[best])
+        innovations, design = whitened @ np.r_[-estimates[best], 1], whitened[..., :-1]
         innovations -= innovations.mean(axis=1, keepdims=True)
         innovations /= innovations.std() or 1
-        design = _whitened(table, COEFFICIENTS[best])[..., :-1]
         system = np.tensordot(design, design, ((0, 1), (0, 1))) + np.diag(decay)
         basis = design @ np.linalg.inv(np.linalg.cholesky(system)).T
-        return cls(order, chances, np.array(deviations), innovations, basis)
+        return cls(order, coefficients, chances, np.array(deviations), innovations, basis)
 
     def errors(self, block_length: int | None, n_samples: int, rng: np.random.Generator) -> Array:
         """``(n_outputs, n, n_samples)``, weighted as `Uncertainty.error_weights` says."""
         n_rows = len(self.order)
-        length = block_length or round(BLOCK_FACTOR * n_rows ** (1 / 3))
+        length = block_length or round(BLOCK_FACTOR * np.sqrt(n_rows))
         starts = rng.integers(n_rows, size=(-(-n_rows // length), 1, n_samples))
         blocks = self.innovations[:, (starts + np.arange(length)[:, None]) % n_rows]
-        # Only the blocks' means are restored, or studentising would undo it.
-        blocks += (self._restoring_factor(length) - 1) * blocks.mean(axis=2, keepdims=True)
+        stretches = self._stretches(length, n_samples, rng)
+        blocks += (stretches - 1) * blocks.mean(axis=2, keepdims=True)
         errors = blocks.reshape(len(blocks), -1, n_samples)[:, :n_rows]
-        drawn = rng.multinomial(1, self.chances, n_samples)
-        for coefficient, deviation, own in zip(COEFFICIENTS, self.deviations, drawn.T > 0):
-            if own.any():
-                errors[:, 0, own] /= np.sqrt(1 - coefficient**2)
-                errors[..., own] = lfilter([deviation], [1, -coefficient], errors[..., own], axis=1)
+        drawn = rng.choice(len(self.chances), n_samples, p=self.chances)
+        for k in np.unique(drawn):
+            own, coefficient = drawn == k, self.coefficients[k]
+            errors[:, 0, own] /= np.sqrt(1 - coefficient**2)
+            errors[..., own] = lfilter(
+                [self.deviations[k]], [1, -coefficient], errors[..., own], axis=1
+            )
         return errors[:, np.argsort(self.order)]
 
-    def _restoring_factor(self, length: int) -> float:
-        """A smooth fit takes more from the sum of a block than from a single innovation."""
-        means = uniform_filter1d(self.basis, length, axis=1, mode="wrap")
-        taken = np.sum([self.basis**2, length * means**2], axis=(1, 2, 3)) / self.innovations.size
-        of_row, of_block = np.maximum(1 - taken, 1 / length)
-        return float(np.sqrt(of_row / of_block))
+    def _stretches(self, length: int, n_samples: int, rng: np.random.Generator) -> Array:
+        """Factors for the blocks' means, by which the sum of a block's errors varies as observed.
+
+        They come from the innovations' power at each frequency, weighted as in that sum.
+        """
+        n_rows, coefficient = len(self.order), self.coefficients[self.chances.argmax()]
+        power, absorbed = _spectrum(self.innovations), _spectrum(self.basis)
+        kept, cosines = np.clip(1 - absorbed, 0, 1), np.cos(2 * np.pi * np.arange(n_rows) / n_rows)
+        of_block = np.abs(fft(np.ones(length), n_rows)) ** 2
+        of_model = 1 / (1 - 2 * coefficient * cosines + coefficient**2)
+        weights = of_block * of_model / (kept @ (of_block * of_model))
+        present = of_block @ power / of_block.sum() + np.finfo(float).tiny
+        observed = weights @ power * kept.mean()
+        # The doubt about the level and the coefficient is counted already.
+        counted = np.sqrt(kept)[:, None] * np.vander((cosines - coefficient) * of_model, 2)
+        weights *= np.sqrt(kept)
+        rest = weights - counted @ np.linalg.lstsq(counted, weights)[0]
+        doubt = 2 * rest @ rest / len(self.innovations)
+        ratios = observed * rng.lognormal(0, np.sqrt(doubt), n_samples)
+        # The model's share beyond a block grows with the memory's length as well as its strength.
+        within = min(of_block @ of_model / (of_block.sum() * of_model[0]), 1)
+        return np.sqrt(ratios * (within + (1 - within) * ratios) / present)
+
+
+def _spectrum(values: Array) -> Array:
+    """The periodogram along the second axis: averaged over the first, and summed over a third."""
+    n_outputs, n_rows = values.shape[:2]
+    squares = np.abs(fft(values.reshape(n_outputs, n_rows, -1), axis=1)) ** 2
+    return squares.sum(axis=(0, 2)) / (n_outputs * n_rows)
 
 
 def _whitened(table: Array, coefficient: float) -> Array:
