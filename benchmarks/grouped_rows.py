@@ -149,7 +149,7 @@ def gapminder_table():
 def main():
     parts = ("curves", "networks", "serial", "gapminder")
     args = arguments(
-        __doc__, parts, simulations=200, method="delta", resampling="", seed=0, jobs=-1
+        __doc__, parts, simulations=800, method="delta", resampling="", seed=0, jobs=-1
     )
     for part in args.only:
         if part in ("curves", "networks"):

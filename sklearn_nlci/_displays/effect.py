@@ -1,5 +1,6 @@
 """The average effect of a feature, or the slope along it, with a band."""
 
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
@@ -9,9 +10,11 @@ from .._estimators import validation as check
 from .._solver.batch import Array
 from .._workflows.effects import partial_dependence_interval, slope_interval
 from .._workflows.feature import Feature
+from .._workflows.rows import take_rows
 from .._workflows.wrappers import unwrap
 from .grid import Axis
 from .interval import IntervalDisplay
+from .levels import feature_and_curves, levels_name
 
 LABELS = {"partial_dependence": "average response", "slope": "slope"}
 
@@ -33,6 +36,10 @@ class EffectDisplay:
         The label of the horizontal axis.
     categories, log_from : default=None
         As in `IntervalDisplay`.
+    levels : dict of EffectDisplay, default=None
+        Under ``by``, each level's own display, by its label. They are drawn in a colour each.
+    levels_name : str, default=None
+        The title of their legend.
 
     Attributes
     ----------
@@ -52,6 +59,8 @@ class EffectDisplay:
         *,
         categories: list[str] | None = None,
         log_from: float | None = None,
+        levels: "dict[str, EffectDisplay] | None" = None,
+        levels_name: str | None = None,
     ) -> None:
         self.grid = grid
         self.estimate = estimate
@@ -60,13 +69,15 @@ class EffectDisplay:
         self.feature_name = feature_name
         self.categories = categories
         self.log_from = log_from
+        self.levels = levels
+        self.levels_name = levels_name
 
     @classmethod
     def from_estimator(
         cls,
         estimator: Any,
         X: ArrayLike,
-        feature: int | str = 0,
+        feature: int | str | None = None,
         *,
         effect: str = "partial_dependence",
         method: str = "delta",
@@ -83,8 +94,9 @@ class EffectDisplay:
             One of this package's estimators, fitted; bare or wrapped.
         X : array-like of shape (n_samples, n_features)
             Rows that set the feature's range.
-        feature : int or str, default=0
-            The position or name of the feature.
+        feature : int or str, default=None
+            Its position or name: by default the first, other than ``by``, whose levels each get
+            a curve from their own rows.
         effect : {"partial_dependence", "slope"}, default="partial_dependence"
             The response averaged over the rows of X, or its slope with the other features at
             their medians or commonest values.
@@ -106,30 +118,40 @@ class EffectDisplay:
         """
         check.check_choice("effect", effect, tuple(LABELS))
         n_points = check.check_count("grid_resolution", grid_resolution, 2)
-        fitted, along = unwrap(estimator), Feature(X, feature)
+        fitted = unwrap(estimator)
         check.check_choice("output", output, range(fitted.predict(X).shape[1]))
-        categories, log_from = None, None
-        if along.is_categorical(fitted):
-            points = along.levels()[0]
-            categories, grid = [str(point) for point in points], np.arange(len(points))
-        else:
-            axis = Axis(np.unique(along.numbers[np.isfinite(along.numbers)]))
-            points = grid = axis.grid(
-                lambda x: fitted.predict(along.rows_at(x))[:, output], n_points
-            )
-            log_from = axis.smallest if axis.is_logarithmic else None
-        if effect == "slope":
-            result = slope_interval(estimator, along.rows_at(points), feature, method, **options)[:]
-        else:
-            result = partial_dependence_interval(
-                estimator, X, feature, method, grid=points, **options
-            )[1:]
-        table = np.reshape(result, (3, len(grid), -1))[..., output]
+        feature, by_level, across_levels = feature_and_curves(fitted, X, feature)
         label = f"{100 * options.get('confidence_level', 0.95):g}% confidence, {method}"
-        limits = {label: table[1:].T}
-        display = cls(
-            grid, table[0], limits, effect, along.name, categories=categories, log_from=log_from
-        )
+
+        def computed(rows: Any) -> Any:
+            along, categories, log_from = Feature(rows, feature), None, None
+            if across_levels or along.is_categorical(fitted):
+                points = along.levels()[0]
+                categories, grid = [str(point) for point in points], np.arange(len(points))
+            else:
+                axis = Axis(np.unique(along.numbers[np.isfinite(along.numbers)]))
+                points = grid = axis.grid(
+                    lambda x: fitted.predict(along.rows_at(x))[:, output], n_points
+                )
+                log_from = axis.smallest if axis.is_logarithmic else None
+            if effect == "slope":
+                at = along.rows_at(points)
+                result = slope_interval(estimator, at, feature, method, **options)[:]
+            else:
+                result = partial_dependence_interval(
+                    estimator, rows, feature, method, grid=points, **options
+                )[1:]
+            table = np.reshape(result, (3, len(grid), -1))[..., output]
+            limits = {label: table[1:].T}
+            return cls(
+                grid, table[0], limits, effect, along.name, categories=categories, log_from=log_from
+            )
+
+        if not by_level:
+            return computed(X).plot(ax)
+        levels = {level: computed(take_rows(X, rows)) for level, rows in by_level.items()}
+        display = copy(next(iter(levels.values())))
+        display.levels, display.levels_name = dict(levels), levels_name(fitted)
         return display.plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
@@ -145,16 +167,21 @@ class EffectDisplay:
         display : EffectDisplay
             This display.
         """
-        band = IntervalDisplay(
+        band = self._band().plot(ax)
+        self.ax_, self.figure_ = band.ax_, band.figure_
+        self.ax_.set_ylabel(LABELS[self.effect])
+        if self.effect == "slope":
+            self.ax_.axhline(0, color="0.5", linewidth=0.8)
+        return self
+
+    def _band(self) -> IntervalDisplay:
+        return IntervalDisplay(
             self.grid,
             self.estimate,
             self.limits,
             feature_name=self.feature_name,
             categories=self.categories,
             log_from=self.log_from,
-        ).plot(ax)
-        self.ax_, self.figure_ = band.ax_, band.figure_
-        self.ax_.set_ylabel(LABELS[self.effect])
-        if self.effect == "slope":
-            self.ax_.axhline(0, color="0.5", linewidth=0.8)
-        return self
+            levels={label: own._band() for label, own in (self.levels or {}).items()} or None,
+            levels_name=self.levels_name,
+        )

@@ -18,7 +18,7 @@ from .._workflows.rows import take_rows
 from .._workflows.wrappers import Unwrapped, predict_interval, unwrap
 from .axes import DENSE, axes_or_new, open_ends, point_style, set_xscale
 from .grid import Axis, group_rms
-from .levels import levels_name, response_name, rows_by_level, tells_only_the_level
+from .levels import feature_and_curves, levels_name, response_name
 
 
 class IntervalDisplay:
@@ -154,18 +154,16 @@ class IntervalDisplay:
             check.check_unused("without a prediction band", sigma=sigma)
         n_points = check.check_count("grid_resolution", grid_resolution, 2)
         fitted = unwrap(estimator)
-        at_rows, by_level = fitted.predict(X), rows_by_level(fitted, X)
+        at_rows = fitted.predict(X)
         check.check_choice("output", output, range(at_rows.shape[1]))
         if sigma is None and "prediction" in kinds and fitted.analysis.stated_by:
             sigma = nearest_training_sigma(fitted, X)
         noise = None if sigma is None else check.check_sigma(sigma, len(at_rows))
         observed = None if y is None else checked_responses(y, at_rows.shape)[:, output]
-        if feature is None:
-            feature = int(tells_only_the_level(Feature(X, 0), by_level))
+        feature, by_level, across_levels = feature_and_curves(fitted, X, feature)
         bands = partial(_bands, estimator, methods=methods, kinds=kinds, options=options)
         compute = partial(cls._computed, fitted, feature, output, n_points, bands)
-        across_levels = tells_only_the_level(Feature(X, feature), by_level)
-        if by_level and not across_levels:
+        if by_level:
             levels = {
                 label: compute(take_rows(X, rows), _part(observed, rows), _part(noise, rows))
                 for label, rows in by_level.items()

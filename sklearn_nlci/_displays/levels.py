@@ -21,8 +21,19 @@ def rows_by_level(fitted: Unwrapped, X: Any) -> dict[str, Array]:
     return {str(labels[code]): np.flatnonzero(codes == code) for code in np.unique(codes)}
 
 
-def tells_only_the_level(feature: Feature, levels: dict[str, Array]) -> bool:
+def _tells_only_the_level(feature: Feature, levels: dict[str, Array]) -> bool:
     return bool(levels) and not any(np.ptp(feature.levels()[1][rows]) for rows in levels.values())
+
+
+def feature_and_curves(
+    fitted: Unwrapped, X: Any, feature: int | str | None
+) -> tuple[int | str, dict[str, Array], bool]:
+    """The feature to draw along, the rows of each level's curve, and whether it is ``by``."""
+    levels = rows_by_level(fitted, X)
+    if feature is None:
+        feature = int(_tells_only_the_level(Feature(X, 0), levels))
+    across = _tells_only_the_level(Feature(X, feature), levels)
+    return feature, {} if across else levels, across
 
 
 def levels_name(fitted: Unwrapped) -> str | None:

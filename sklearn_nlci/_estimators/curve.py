@@ -10,7 +10,7 @@ from .._fitting.curve import CurveRecipe
 from .._fitting.curve_levels import LevelsRecipe
 from .._fitting.record import Fit
 from .._models.calls import Function
-from .._models.signature import Start, named_start
+from .._models.signature import Start
 from .curve_options import Bounds, checked_layout
 from .diagnostics import NonlinearRegressor
 from .validation import RandomState, check_count, check_flag, check_unused
@@ -29,7 +29,7 @@ class CurveRegressor(NonlinearRegressor):
     p0 : array-like of shape (n_params,) or dict, default=None
         Starting values, or a dict that names some or all of them. Missing ones are searched
         for. So are all, if the descent from ``p0`` ends badly, but its solution is replaced
-        only by a clearly better one.
+        only by a clearly better one. Under ``by`` it may list every level's, as ``params_`` does.
     bounds : pair or dict, default=None
         ``curve_fit``'s ``(lower, upper)``, or a dict such as ``{"bottom": (0, None)}``. Starts,
         profiles and refits stay within them, and a parameter's limits end at them.
@@ -159,12 +159,10 @@ class CurveRegressor(NonlinearRegressor):
     def _recipe(self, **shared: Any) -> CurveRecipe:
         if not callable(self.func) or not (self.jac is None or callable(self.jac)):
             raise ValueError("func, and jac if given, must be functions of (x, *params).")
-        names, start = named_start(self.func, self.p0)
         levels = () if self.levels_in_ is None else tuple(self.levels_in_)
-        layout = checked_layout(
-            names, start, self.bounds, self.fixed, self.shared, self.by_in_, levels
+        layout, p0 = checked_layout(
+            self.func, self.p0, self.bounds, self.fixed, self.shared, self.by_in_, levels
         )
-        p0 = start[layout.argument_of[layout.free]]
         if levels:
             check_unused("with by, where derivatives are always numerical", jac=self.jac)
         if check_flag("absolute_sigma", self.absolute_sigma) and self.noise == "varying":

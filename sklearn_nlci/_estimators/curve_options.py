@@ -1,4 +1,4 @@
-"""Check a curve's ``bounds``, ``fixed`` and ``shared`` against its parameters."""
+"""Check a curve's ``p0``, ``bounds``, ``fixed`` and ``shared`` against its parameters."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
@@ -6,35 +6,69 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .._models.calls import Function
 from .._models.layout import Layout
+from .._models.signature import Start, fewer_arguments, named_start
 from .._solver.batch import Array
 
 Bounds: TypeAlias = Mapping[str, tuple[float | None, float | None]] | Sequence[Any] | None
 
 
 def checked_layout(
-    names: tuple[str, ...],
-    start: Array,
+    func: Function,
+    p0: Start,
     bounds: Bounds,
     fixed: Mapping[str, float] | None,
     shared: str | Iterable[str],
     column: int | None,
     levels: tuple[Any, ...],
-) -> Layout:
+) -> tuple[Layout, Array]:
+    """The layout, and the starts of its free parameters: NaN where there is none."""
     shared = [shared] if isinstance(shared, str) else list(shared or ())
     if shared and column is None:
         raise ValueError("shared does not apply without by. Leave it out.")
-    values, limits = _fixed_values(names, fixed), _limits(names, bounds)
-    by_level = np.isnan(values) & (column is not None)
-    by_level[_positions("shared", shared, names)] = False
-    for what, given in (("p0", np.where(np.isnan(values), start, np.nan)), ("fixed", values)):
-        if len(outside := np.flatnonzero((given < limits[0]) | (given > limits[1]))):
-            j = outside[0]
-            raise ValueError(
-                f"{what} puts {names[j]} at {given[j]:g}, outside its bounds "
-                f"[{limits[0, j]:g}, {limits[1, j]:g}]."
-            )
-    return Layout(names, values, limits, by_level, column, levels)
+
+    def layout_of(names: tuple[str, ...]) -> Layout:
+        values, limits = _fixed_values(names, fixed), _limits(names, bounds)
+        by_level = np.isnan(values) & (column is not None)
+        by_level[_positions("shared", shared, names)] = False
+        _check_within("fixed", names, values, limits)
+        return Layout(names, values, limits, by_level, column, levels)
+
+    names, start = named_start(func, p0)
+    if levels and (counts := fewer_arguments(func, len(start))):
+        layout = layout_of(_spelled_out_names(names, counts, {*shared, *(fixed or ())}, levels))
+    else:
+        layout = layout_of(names)
+        start = start[layout.argument_of]
+    given = np.where(np.isnan(layout.fixed[layout.argument_of]), start, np.nan)
+    arguments = tuple(layout.arguments[j] for j in layout.argument_of)
+    _check_within("p0", arguments, given, layout.bounds[:, layout.argument_of])
+    return layout, start[layout.free]
+
+
+def _spelled_out_names(
+    names: tuple[str, ...], counts: range, common: set[str], levels: tuple[Any, ...]
+) -> tuple[str, ...]:
+    """The arguments, if ``p0`` has as many values as ``names`` because it lists every level's."""
+    totals = np.cumsum([1 if name in common else len(levels) for name in names])
+    for count in counts:
+        if totals[count - 1] == len(names):
+            return names[:count]
+    raise ValueError(
+        f"p0 has {len(names)} values. With by, give one for each of "
+        f"{', '.join(names[: counts[-1]])}; or, as in params_, {totals[counts[-1] - 1]} in all "
+        f"for these {len(levels)} levels."
+    )
+
+
+def _check_within(option: str, names: tuple[str, ...], values: Array, limits: Array) -> None:
+    if len(outside := np.flatnonzero((values < limits[0]) | (values > limits[1]))):
+        j = outside[0]
+        raise ValueError(
+            f"{option} puts {names[j]} at {values[j]:g}, outside its bounds "
+            f"[{limits[0, j]:g}, {limits[1, j]:g}]."
+        )
 
 
 def _fixed_values(names: tuple[str, ...], fixed: Mapping[str, float] | None) -> Array:

@@ -29,14 +29,13 @@ def _prepared(recipe: CurveRecipe, sample: Sample) -> CurveRecipe:
     layout, column = recipe.layout, recipe.layout.column or 0
     codes, rest = sample.X[:, column], np.delete(sample.X, column, axis=1)
     alone = replace(layout, by_level=np.zeros_like(layout.by_level), column=None, levels=())
-    start = np.array(layout.spelled_out(tuple(recipe.p0)))[layout.places[0]]
-    if recipe.n_init != 1:
-        start = _fitted(recipe, alone, start, _rows(sample, rest, _template(sample, codes, alone)))[
-            0
-        ]
-    starts, anchors = np.empty(len(layout.argument_of)), []
-    table = np.tile(start, (len(layout.levels), 1))
-    for code in range(len(layout.levels)):
+    given = np.array(layout.spelled_out(tuple(recipe.p0)))[layout.places]
+    # Starts that differ between levels have settled the roles already.
+    if recipe.n_init != 1 and not (given > given.min(axis=0)).any():
+        template = _rows(sample, rest, _template(sample, codes, alone))
+        given[:] = _fitted(recipe, alone, given[0], template)[0]
+    starts, anchors, table = np.empty(len(layout.argument_of)), [], given.copy()
+    for code, start in enumerate(given):
         rows, own_anchors = codes == code, None
         if rows.any():
             # What is shared stays put, since one level's rows may be too few to settle it.
@@ -44,7 +43,7 @@ def _prepared(recipe: CurveRecipe, sample: Sample) -> CurveRecipe:
             own = replace(alone, fixed=np.where(np.isnan(layout.fixed), held, layout.fixed))
             table[code], own_anchors = _fitted(recipe, own, start, _rows(sample, rest, rows))
         anchors.append(own_anchors)
-    starts[layout.places] = np.where(layout.by_level & (recipe.n_init != 1), table, start)
+    starts[layout.places] = np.where(layout.by_level & (recipe.n_init != 1), table, given)
     p0 = starts[layout.free]
     by_row = not any(anchors) and _works_row_by_row(recipe, sample, p0)
     return replace(recipe, p0=p0, level_anchors=None if by_row else tuple(anchors))

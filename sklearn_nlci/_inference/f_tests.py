@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import fdtrc
+from scipy.special import chdtrc, fdtrc
 
 from .._fitting.minimise import converge
 from .._fitting.record import Fit
@@ -28,21 +28,21 @@ SAME_PREDICTIONS = 0.05
 
 @dataclass(frozen=True)
 class FTest:
-    """The result of an F test. It unpacks as ``statistic, pvalue``.
+    """The result of an F or a chi-square test. It unpacks as ``statistic, pvalue``.
 
     Attributes
     ----------
     statistic : float
-        The ratio of the two mean squares.
+        The ratio of the two mean squares or, if the noise is known, the fall in chi-square.
     pvalue : float
         The chance of a larger one, if the simpler model is right.
-    dof : (int, int)
-        The degrees of freedom of the numerator and the denominator.
+    dof : tuple of int
+        The degrees of freedom of the numerator and the denominator. A chi-square has only one.
     """
 
     statistic: float
     pvalue: float
-    dof: tuple[int, int]
+    dof: tuple[int, ...]
 
     def __iter__(self) -> Iterator[float]:
         return iter((self.statistic, self.pvalue))
@@ -56,6 +56,11 @@ def f_test(simple: float, simple_dof: int, full: float, full_dof: int) -> FTest:
     dof = simple_dof - full_dof, full_dof
     statistic = float(np.divide(max(simple - full, 0) / dof[0], full / dof[1]))
     return FTest(statistic, float(fdtrc(*dof, statistic)), dof)
+
+
+def chi_square_test(fall: float, dof: int) -> FTest:
+    statistic = float(max(fall, 0))
+    return FTest(statistic, float(chdtrc(dof, statistic)), (dof,))
 
 
 def stated_rss(fit: MeanFit) -> Array:

@@ -13,6 +13,7 @@ from .bootstrap import bootstrap_limits
 from .delta import delta_limits
 from .profile.limits import profile_limits
 from .replicates import Replicates
+from .steep_bounds import near_steep_bound
 
 # Limits closer than this share of their deviation are one and the same replicate.
 TIED = 1e-9
@@ -45,12 +46,22 @@ def interval_limits(
             limits = delta_limits(fit, estimate, critical)
         else:
             limits = profile_limits(fit, estimate, critical, workers)
+    if _misled_by_a_bound(fit, estimate, request.method):
+        critical = critical_values(fit, estimate, request.level, request.simultaneous)
+        both = np.array([limits, profile_limits(fit, estimate, critical, workers)])
+        limits = np.stack([both[..., 0].min(axis=0), both[..., 1].max(axis=0)], axis=-1)
     # Where a unit saturates, nothing but the rounding of y is left.
     limits += estimate.quantity.gain[..., None] * [-fit.rounding, fit.rounding]
     # An overflow leaves infinity less infinity.
     overflowed = np.isinf(estimate.centre)
     limits[overflowed] = -np.inf, np.inf
     return estimate.quantity.in_user_units(estimate.quantity.confined(limits))
+
+
+def _misled_by_a_bound(fit: Fit, estimate: Estimate, method: str) -> bool:
+    """A prediction's linearisation is spared: the slope's size cancels in it."""
+    spared = method == "delta" and estimate.quantity.same_at_every_minimum
+    return method != "profile" and not spared and fit.remembered(near_steep_bound)
 
 
 def _resampled_limits(

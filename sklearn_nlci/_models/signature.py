@@ -29,6 +29,14 @@ def parameter_names(func: Function, n_params: int) -> tuple[str, ...]:
     return tuple(names[j] if j < len(names) else f"p{j}" for j in range(n_params))
 
 
+def fewer_arguments(func: Function, n_values: int) -> range:
+    """If the function cannot take so many parameters, the numbers that it can."""
+    arguments = [a for a in _arguments(func) if a.kind <= Parameter.VAR_POSITIONAL]
+    if len(arguments) >= n_values or any(a.kind == Parameter.VAR_POSITIONAL for a in arguments):
+        return range(0)
+    return range(max(sum(a.default is Parameter.empty for a in arguments), 1), len(arguments) + 1)
+
+
 def _by_name(func: Function, p0: Mapping[str, float]) -> tuple[tuple[str, ...], Array]:
     arguments = _arguments(func)
     names = tuple(argument.name for argument in takewhile(_is_parameter, arguments))

@@ -14,7 +14,6 @@ import numpy as np
 from .._models.quantity import MeanResponse, Quantity
 from .._noise.noise import Noise
 from .._solver.batch import BLOCK, Array, blocks
-from .._solver.problem import Problem
 from .estimate import Estimate
 from .mean_fit import MeanFit
 
@@ -113,9 +112,9 @@ class Uncertainty(ABC):
         """Each member's minimum, from which a profile measures the rise in the cost."""
         return self.mean.members.theta
 
-    def profiled_problem(self) -> Problem:
-        """The problem whose rise in cost a profile measures."""
-        return self.mean.refit_problem
+    def profile_scores(self, estimate: Estimate, scores: Array) -> Array:
+        """The profile t that stands for each of ``(*shape, k)`` t scores."""
+        return scores
 
     def error_weights(self) -> Array:
         """What brings each row's error to the variance s^2, ``(n_outputs, n)``."""

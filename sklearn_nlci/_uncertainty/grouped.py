@@ -23,12 +23,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
-from .._models.curve import Curve
 from .._models.quantity import MeanResponse, Quantity
 from .._noise.noise import Noise
 from .._solver.batch import BLOCK, Array, blocks
-from .._solver.problem import Problem
 from .base import Uncertainty
+from .bounded_scores import Ellipsoid, matching_scores
 from .classical import Classical
 from .dependence import Dependence
 from .estimate import Estimate
@@ -207,13 +206,22 @@ class GroupedLeastSquares(Grouped, Classical):
     def roots(self) -> Array:
         return super().roots() @ self._filling
 
-    def profiled_problem(self) -> Problem:
-        # The threshold is scaled for the groups, but the path is that of independent rows. It
-        # would run the other parameters into bounds that the groups' errors never reach.
-        problem = super().profiled_problem()
-        if isinstance(problem.model, Curve):
-            return replace(problem, model=replace(problem.model, bounds=None))
-        return problem
+    def profile_scores(self, estimate: Estimate, scores: Array) -> Array:
+        theta, bounds = self.mean.members.theta[0], self.mean.model.bounds
+        if bounds is None:
+            return scores
+        root, dependence = self.mean.covariance.root[0], self.dependence
+        residuals = (self.mean.residuals * np.sqrt(self.mean.precision)).ravel()
+        unbounded = theta + root @ dependence.axes @ (residuals @ dependence.basis)
+        root = root * np.sqrt(self.variance)
+        true, plain = (Ellipsoid(unbounded, own, bounds) for own in (root @ self._filling, root))
+        matched, n_scores = np.empty(scores.shape), scores.shape[-1]
+        for columns, gradient in estimate.quantity.gradients(theta):
+            gradients = np.repeat(gradient, n_scores, axis=1)
+            noise = np.repeat(estimate.noise[:, columns], n_scores)
+            found = matching_scores(true, plain, gradients, noise, scores[:, columns].ravel())
+            matched[:, columns] = found.reshape(len(scores), -1, n_scores)
+        return matched
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,8 @@ def compare_curves(smaller: Any, larger: Any) -> FTest:
     """Test whether a larger model fits better than a special case of it.
 
     This is the extra-sum-of-squares F test of R's ``anova``. It assumes that the noise is
-    constant, or follows the weights given to ``fit``. It estimates the noise's size even under
-    ``absolute_sigma``, where the difference of the two ``chi2_`` is the sharper test.
+    constant, or follows the weights given to ``fit``. Under ``absolute_sigma`` the noise is
+    known, and it is the chi-square test of the difference between the two ``chi2_``.
 
     Parameters
     ----------
@@ -51,6 +51,14 @@ def compare_curves(smaller: Any, larger: Any) -> FTest:
     small, large = (fit_for_f_test(analysis, "compare_curves") for analysis in analyses)
     by_columns = [getattr(analysis.estimator, "by_in_", None) for analysis in analyses]
     places = _same_rows(small.sample, large.sample, by_columns)
+    known = large.recipe.absolute_sigma
+    if known != small.recipe.absolute_sigma or (
+        known and not _equal(small.sample.sigma[places], large.sample.sigma)
+    ):
+        raise ValueError(
+            "The models disagree on what is known of the noise. Give both the same "
+            "absolute_sigma, and the same sigma."
+        )
     small_dof, large_dof = f_tests.residual_freedom(small), f_tests.residual_freedom(large)
     if large_dof >= small_dof:
         raise ValueError(
@@ -58,23 +66,26 @@ def compare_curves(smaller: Any, larger: Any) -> FTest:
             f"parameters of the first and {large.covariance.rank} of the second, which must have "
             "more. Give the smaller model first. To compare models of one size, use aic_."
         )
-    if large_dof <= 0:
+    if large_dof <= 0 and not known:
         raise ValueError("The larger model has no degrees of freedom left to estimate the noise.")
     precision, residuals = large.sample.precision, f_tests.least_squares_residuals(small)[places]
     floor = large_dof * f_tests.least_variance(large)
     small_rss = precision @ residuals**2
     large_rss = max(precision @ f_tests.least_squares_residuals(large) ** 2, floor)
-    variance = max(min(small_rss, large_rss), floor) / large_dof
+    least_rss = max(min(small_rss, large_rss), floor)
+    variance = large.sample.sigma_unit**2 if known else least_rss / large_dof
     if not f_tests.can_reproduce(large, large.sample.Y[:, 0] - residuals, variance):
         raise ValueError(
             "The models are not nested: refitted to the smaller model's fitted values, the larger "
-            "cannot reproduce them. The F test does not apply, so compare their aic_."
+            "cannot reproduce them. The test does not apply, so compare their aic_."
         )
     if large_rss > small_rss + variance:
         raise ValueError(
             "The larger model fits worse than the smaller one that is nested in it, so it has "
             "stopped at a local minimum. Refit it from a p0 near the smaller's estimates."
         )
+    if known:
+        return f_tests.chi_square_test((small_rss - large_rss) / variance, small_dof - large_dof)
     return f_tests.f_test(small_rss, small_dof, large_rss, large_dof)
 
 

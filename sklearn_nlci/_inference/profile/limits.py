@@ -46,7 +46,8 @@ def profile_deviations(fit: Fit, estimate: Estimate, scores: Array, workers: Wor
     estimate = fit.uncertainty.for_profile(estimate)
     variances = estimate.scale * estimate.unit_variance + estimate.noise**2
     variances = np.repeat(variances[..., None], scores.shape[-1], axis=-1)
-    thresholds = estimate.scale[..., None] * scores**2
+    sought = fit.uncertainty.profile_scores(estimate, scores)
+    thresholds = estimate.scale[..., None] * sought**2
     problem = fit.problem
     theta = fit.uncertainty.minima(fit.recipe.tolerance(fit.sample), fit.recipe.max_iter)
     costs = problem.cost(theta, problem.sum_of_squares(theta))
@@ -64,7 +65,7 @@ def profile_deviations(fit: Fit, estimate: Estimate, scores: Array, workers: Wor
         for part in blocks(len(wanted[0]), task_size):
             cells = tuple(index[part] for index in wanted)
             places.append((member, *cells))
-            tasks.append(make_task(fit, estimate, scores, member, theta[member], cost, cells))
+            tasks.append(make_task(fit, estimate, sought, member, theta[member], cost, cells))
     workers = workers.for_work(TYPICAL_STEPS * variances.size * problem.step_work)
     for place, distances in zip(places, _find_all(fit, tasks, workers)):
         variances[place] = (distances / scores[place[1:]]) ** 2

@@ -34,7 +34,7 @@ def make_task(
     rows, columns, _ = cells
     quantity, scale = estimate.quantity.for_refits(), estimate.scale[rows, columns]
     centre = quantity.select(columns).values(theta[None])[0, rows, np.arange(len(rows))]
-    problem = fit.uncertainty.profiled_problem().select(slice(member, member + 1))
+    problem = fit.refit_problem.select(slice(member, member + 1))
     limits = Limits(
         problem=problem,
         theta=theta[None],
