@@ -9,9 +9,11 @@ from ._displays.residuals import ResidualDisplay
 from ._displays.studies import CoverageDisplay, StabilityDisplay
 from ._estimators.bootstrap_result import BootstrapResult
 from ._estimators.curve import CurveRegressor
+from ._estimators.curve_fits import CurveFits
 from ._estimators.diagnostics import ProfileTrace
 from ._estimators.distribution import PredictiveDistribution
 from ._estimators.functions import FunctionResult
+from ._estimators.many_curves import fit_curves
 from ._estimators.networks import LogisticSumRegressor, NetworkRegressor
 from ._estimators.region import JointRegion
 from ._inference.curvature import Curvature
@@ -39,6 +41,7 @@ __all__ = [
     "CoverageDisplay",
     "CoverageResult",
     "Curvature",
+    "CurveFits",
     "CurveRegressor",
     "EffectDisplay",
     "FTest",
@@ -60,6 +63,7 @@ __all__ = [
     "compare_curves",
     "cross_val_interval",
     "datasets",
+    "fit_curves",
     "function_interval",
     "inverse_interval",
     "make_interval_scorer",

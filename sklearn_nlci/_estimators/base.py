@@ -76,17 +76,11 @@ class IntervalRegressor(Saved, RegressorMixin, BaseEstimator, ABC):
         self : object
             The fitted estimator.
         """
-        check.check_choice("noise", self.noise, ("auto", "constant", "varying"))
         # Validation records the features on its estimator. Until the fit has succeeded
         # that is a stand-in, so that a failure leaves an earlier fit whole.
         stand_in = copy(self)
         rows, responses = checked_training_data(stand_in, X, y)
-        recipe = stand_in._recipe(
-            noise=self.noise,
-            max_iter=check.check_count("max_iter", self.max_iter),
-            tol=check.check_number("tol", self.tol),
-            seed=check.draw_seed(self.random_state),
-        )
+        recipe = stand_in._checked_recipe()
         responses = check.check_responses(responses).reshape(responses.shape)
         given = {"sample_weight": sample_weight, "sigma": sigma}
         stated_by = tuple(name for name, value in given.items() if value is not None)
@@ -257,6 +251,15 @@ class IntervalRegressor(Saved, RegressorMixin, BaseEstimator, ABC):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+    def _checked_recipe(self) -> Recipe:
+        check.check_choice("noise", self.noise, ("auto", "constant", "varying"))
+        return self._recipe(
+            noise=self.noise,
+            max_iter=check.check_count("max_iter", self.max_iter),
+            tol=check.check_number("tol", self.tol),
+            seed=check.draw_seed(self.random_state),
+        )
 
     @property
     def _workers(self) -> Workers:

@@ -21,7 +21,7 @@ def check_groups(groups: ArrayLike, levels: Array) -> Array:
         )
     numbers: dict[object, int] = {}
     numbered = np.array([numbers.setdefault(label, len(numbers)) for label in labels])
-    if missing := [number for label, number in numbers.items() if _is_missing(label)]:
+    if missing := [number for label, number in numbers.items() if is_missing(label)]:
         raise ValueError(
             f"groups has {np.isin(numbered, missing).sum()} missing labels. Drop those rows, or "
             "give each the label of its group: a row that stands alone needs a label of its own."
@@ -53,7 +53,7 @@ def describe_groups(fit: Fit) -> str | None:
     return text + " (TOO FEW)" * bool(len(groups) < FEW_GROUPS or fit.dof <= 0)
 
 
-def _is_missing(label: object) -> bool:
+def is_missing(label: object) -> bool:
     # NaN and NaT differ from themselves, and pandas' NA will not say whether it does.
     same = label == label
     return label is None or not (isinstance(same, bool | np.bool_) and same)

@@ -36,7 +36,12 @@ def find_levels(X: Any, by: Any) -> tuple[int, Array]:
     labels = set(columns[position].tolist())
     if any(label is None or str(label) in ("nan", "<NA>", "NaT") for label in labels):
         raise ValueError(f"The column by={by!r} has missing values. Give every row a level.")
-    return position, np.array(sorted(labels, key=lambda v: (isinstance(v, str), v)), dtype=object)
+    return position, np.array(sorted(labels, key=label_order), dtype=object)
+
+
+def label_order(label: Any) -> tuple[bool, Any]:
+    """Numbers sort before strings."""
+    return isinstance(label, str), label
 
 
 def with_codes(X: Any, position: int, levels: Array) -> Array:

@@ -43,6 +43,14 @@ def checked_training_data(estimator: BaseEstimator, X: Any, y: Any) -> tuple[Arr
     )
 
 
+def rows_with_gaps(estimator: BaseEstimator, X: Any, y: Any) -> tuple[Array, Array]:
+    """`checked_training_data` for one output, but values may be missing or infinite."""
+    _refuse_times("y", y)
+    options = {"dtype": np.float64, "ensure_all_finite": False}
+    rows = validate_data(estimator, _dense_numbers(X), **options)
+    return rows, check_array(y, ensure_2d=False, input_name="y", **options)
+
+
 def _dense_numbers(X: Any) -> Any:
     if not issparse(X):
         _refuse_times("X", X)

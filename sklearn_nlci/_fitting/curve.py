@@ -72,22 +72,25 @@ class CurveRecipe(Recipe):
             calling, descent, report = self.examine_and_minimise(sample)
         else:
             calling = self.calling
-            descent, report = self._minimise(self._curve(calling, self.p0), sample)
+            descent, report = self._minimise(self.curve_from(calling, self.p0), sample)
         recipe = replace(self, calling=calling, report=report)
         if report.n_starts and not calling.broadcasts:
             # A search for each of ten folds, one call at a time, would be too slow.
             recipe = replace(recipe, p0=descent.params, n_init=1)
+        return recipe.completed(sample, descent.members, workers)
+
+    def completed(self, sample: Sample, minimum: Members, workers: Workers) -> Fit:
+        """The fit, from the minimum under the user's weights."""
 
         def prepared(members: Members) -> Members:
-            curve = recipe.curve_at(descent.curve.parameters, members.theta, sample)
-            return replace(members, model=curve)
+            parameters = cast(Curve, minimum.model).parameters
+            return replace(members, model=self.curve_at(parameters, members.theta, sample))
 
         def refine(problem: Problem, members: Members) -> Members:
             tol = self.tolerance(sample)
             return prepared(converge(problem, members, tol=tol, max_iter=self.max_iter))
 
-        members = prepared(descent.members)
-        return assemble(recipe, sample, Scaling.identity(sample), members, refine, workers)
+        return assemble(self, sample, Scaling.identity(sample), prepared(minimum), refine, workers)
 
     def parameters(self, fit: MeanFit) -> Parameters:
         return self.layout.parameters(cast(Curve, fit.model).parameters)
@@ -108,7 +111,7 @@ class CurveRecipe(Recipe):
     def curve_at(self, parameters: Parameters, theta: Array, sample: Sample) -> Curve:
         """The model for work near a solution. A fit and its saved copy both get theirs here."""
         values = parameters.user_values(theta)[0]
-        curve = self._curve(cast(Calling, self.calling), values)
+        curve = self.curve_from(cast(Calling, self.calling), values)
         curve, errors = tuned(curve, values, float(sample.Y.std()))
         if parameters.axes is not None:
             curve = with_long_steps(curve, errors)[0]
@@ -125,7 +128,7 @@ class CurveRecipe(Recipe):
         size = max(np.abs(values).max() for values in (params, fit.sample.X, fit.sample.Y))
         return parameters.solver_values(found[np.abs(found).max(axis=1) < WILD * size])
 
-    def _curve(self, calling: Calling, start: Array) -> Curve:
+    def curve_from(self, calling: Calling, start: Array) -> Curve:
         """With no start, NaN, no parameters count as safe."""
         known = np.nan_to_num(start)
         parameters, steps = Parameters(self.names), plain_steps(known)
@@ -151,11 +154,11 @@ class CurveRecipe(Recipe):
 
     def examine_and_minimise(self, sample: Sample) -> tuple[Calling, Descent, SearchReport]:
         given, probe = sample.X[sample.source_row[sample.source_row >= 0]].T, probe_of(sample.X.T)
-        start = self._working_start(sample, given, probe)
+        start = self.working_start(sample, given, probe)
         calling = Calling(probe, broadcasts(self.func, start, probe))
         if not calling.broadcasts:
             calling = calling._replace(anchors=find_anchors(self.func, start, given, probe))
-        curve = self._curve(calling, start)
+        curve = self.curve_from(calling, start)
         if self.jac is not None:
             check_jacobian(tuned(curve, start, float(sample.Y.std()))[0])
         descent, report = self._minimise(curve, sample)
@@ -168,10 +171,10 @@ class CurveRecipe(Recipe):
             in_batch = broadcasts(self.func, descent.params, probe)
         if in_batch != calling.broadcasts or (anchors and not anchors.same_as(calling.anchors)):
             calling = Calling(probe, in_batch, anchors)
-            descent, report = self._minimise(self._curve(calling, start), sample)
+            descent, report = self._minimise(self.curve_from(calling, start), sample)
         return calling, descent, report
 
-    def _working_start(self, sample: Sample, given: Array, probe: Array) -> Array:
+    def working_start(self, sample: Sample, given: Array, probe: Array) -> Array:
         """Parameters at which the function can be examined: the user's, or else a guess."""
         if not np.isnan(self.p0).any():
             values = attempt(self.func, given, self.p0)
@@ -179,7 +182,7 @@ class CurveRecipe(Recipe):
                 return self.p0
             if check_start(self.func, self.p0, given, "p0"):
                 return self.p0
-        curve = self._curve(Calling(probe), np.full(len(self.p0), np.nan))
+        curve = self.curve_from(Calling(probe), np.full(len(self.p0), np.nan))
         guesses, defined = Guesser(sample.X.T, sample.Y[:, 0]).lively(curve, self.p0, MIN_STARTS)
         if defined[0]:
             # The work that it takes sets the search's first limit.

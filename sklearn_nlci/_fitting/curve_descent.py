@@ -14,6 +14,7 @@ import numpy as np
 
 from .._models.curve import Curve
 from .._models.members import Members
+from .._models.parameters import Parameters
 from .._solver.batch import Array
 from .._solver.marquardt import COLD_DAMPING, solve
 from .._solver.problem import Problem
@@ -98,7 +99,9 @@ def descend(problem: Problem, start: Array, *, tol: float, max_iter: int) -> Des
     descent = _ended(problem, members, determined)
     if converged and not determined:
         problem = replace(problem, model=first)
-        return _off_plateau(_short_of_infinity(descent, problem, start, tol, max_iter), problem)
+        descent = _short_of_infinity(descent, problem, start, tol, max_iter)
+        params = off_plateau(problem, descent.params[None], np.array([descent.rss]))[0]
+        return descent if (params == descent.params).all() else _moved_to(params, descent, problem)
     return descent
 
 
@@ -116,19 +119,31 @@ def _short_of_infinity(
     return _moved_to(early.theta[0], descent, problem)
 
 
-def _off_plateau(descent: Descent, problem: Problem) -> Descent:
+def off_plateau(problem: Problem, params: Array, rss: Array) -> Array:
     """Bring each parameter that has lost all effect, as a fast rate can, to where it has some.
 
     Far out on such a plateau every derivative is zero, and predictions would look certain.
     """
-    params = descent.params
-    for unit in np.eye(len(params)):
-        trials = problem.model.confined(params * (PLATEAU_FACTORS[:, None] ** unit))
-        level = problem.sum_of_squares(trials) <= descent.rss * (1 + PLATEAU)
-        down, up = (np.cumprod(side).sum() for side in (level[MIDDLE::-1], level[MIDDLE:]))
-        if min(down, up) <= MIDDLE < max(down, up):
-            params = trials[MIDDLE + (up - 1 if up < down else 1 - down)]
-    return descent if (params == descent.params).all() else _moved_to(params, descent, problem)
+    each, n_params = np.arange(len(params)), params.shape[1]
+    problem = problem.select(np.repeat(each, len(PLATEAU_FACTORS)), "F")
+    for unit in np.eye(n_params):
+        trials = problem.model.confined(params[:, None] * PLATEAU_FACTORS[:, None] ** unit)
+        costs = problem.sum_of_squares(trials.reshape(-1, n_params)).reshape(len(each), -1)
+        level = costs <= rss[:, None] * (1 + PLATEAU)
+        down, up = (side.cumprod(1).sum(1) for side in (level[:, MIDDLE::-1], level[:, MIDDLE:]))
+        one_sided = (np.minimum(down, up) <= MIDDLE) & (np.maximum(down, up) > MIDDLE)
+        params = trials[each, MIDDLE + one_sided * np.where(up < down, up - 1, 1 - down)]
+    return params
+
+
+def axes_at(problem: Problem, params: Array, *, tol: float) -> tuple[Parameters, Array]:
+    """The coordinates that a descent would end in, for a known minimum; and that in them."""
+    curve, errors = tuned(cast(Curve, problem.model), params, float(problem.targets.std()))
+    problem = replace(problem, model=curve)
+    determined = factor_covariance(problem, params[None]).least_eigenvalue > MAX_CONDITION**-2
+    if not determined and (whitened := _whitened(problem, errors, tol, LEG)):
+        return cast(Curve, whitened[0].model).parameters, np.zeros((1, len(params)))
+    return curve.parameters, params[None]
 
 
 def _moved_to(params: Array, descent: Descent, problem: Problem) -> Descent:

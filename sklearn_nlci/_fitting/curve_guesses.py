@@ -21,14 +21,21 @@ N_DRAWS = 4
 
 
 class Guesser:
-    """For ``(n_features, n)`` inputs and ``(n,)`` responses. It always guesses alike."""
+    """For ``(n_features, n)`` inputs and ``(n,)`` responses. It always guesses alike.
 
-    def __init__(self, inputs: Array, responses: Array) -> None:
-        self.rng = np.random.default_rng(0)
+    Many curves come on a first axis, which the guesses then have too. Each counts only its first
+    ``n_rows``. They share the random numbers, so none depends on its company.
+    """
+
+    def __init__(
+        self, inputs: Array, responses: Array, n_rows: Array | None = None, seed: int = 0
+    ) -> None:
+        self.rng = np.random.default_rng(seed)
         self.inputs, self.responses = inputs, responses
-        self.ordered = np.sort(inputs, axis=1)
-        self.ranges = np.where(np.ptp(inputs, axis=1) > 0, np.ptp(inputs, axis=1), 1)
-        self.n_distinct = 1 + np.count_nonzero(np.diff(self.ordered), axis=1)
+        self.n_rows = np.array([inputs.shape[-1]]) if n_rows is None else n_rows[:, None]
+        ranges = np.ptp(inputs, axis=-1)
+        self.ranges = np.where(ranges > 0, ranges, 1)
+        self.n_distinct = 1 + np.count_nonzero(np.diff(np.sort(inputs)), axis=-1)
         self.forget_domain()
 
     def fresh(self, shape: tuple[int, int], misfit: Array, *, has_linear: bool = False) -> Array:
@@ -45,7 +52,7 @@ class Guesser:
         """Guesses beyond a bound are reflected in it or, if that overshoots, drawn evenly."""
         reflected = np.where(guesses < low, 2 * low - guesses, guesses)
         reflected = np.where(guesses > high, 2 * high - guesses, reflected)
-        even = low + (high - low) * self.rng.random(guesses.shape)
+        even = low + (high - low) * self.rng.random(guesses.shape[-2:])
         return np.where((reflected < low) | (reflected > high), even, reflected)
 
     def forget_domain(self) -> None:
@@ -65,10 +72,11 @@ class Guesser:
 
     def _drawn(self, shape: tuple[int, int], misfit: Array, heights: float) -> Array:
         rng, size = self.rng, shape[0] * shape[1]
-        feature = rng.integers(len(self.inputs), size=size)
+        feature = rng.integers(self.inputs.shape[-2], size=size)
         place, length = self._places(feature, misfit), self._lengths(feature)
-        height = rng.choice(self.responses, size)
-        y_scale = np.where(rng.random(size) < 0.5, np.abs(height), np.ptp(self.responses))
+        height = np.take_along_axis(self.responses, self._any_rows(size), axis=-1)
+        y_range = np.ptp(self.responses, axis=-1, keepdims=True)
+        y_scale = np.where(rng.random(size) < 0.5, np.abs(height), y_range)
         product = length ** rng.choice([-3, -2, -1, -1, 0, 0, 1, 2], size) * self._factors(1, size)
         sign = np.where(rng.random(size) < NEGATIVE_SHARE, -1, 1)
         kinds = [
@@ -84,22 +92,22 @@ class Guesser:
         ]
         shares, values = zip(*kinds)
         guesses = np.choose(rng.choice(len(kinds), size, p=np.divide(shares, sum(shares))), values)
-        return np.where(np.isfinite(guesses) & (guesses != 0), guesses, sign).reshape(shape)
+        guesses = np.where(np.isfinite(guesses) & (guesses != 0), guesses, sign)
+        return guesses.reshape(*guesses.shape[:-1], *shape)
 
     def varied(self, parents: Array, fresh: Array) -> Array:
         """Each parent with a few parameters from ``fresh``, rescaled, or copied from another."""
-        rng, (count, n_params) = self.rng, parents.shape
-        rescaled = parents * self._factors(1, parents.shape)
-        options = [
-            fresh,
-            rescaled * np.where(rng.random(parents.shape) < NEGATIVE_SHARE, -1, 1),
-            rng.permuted(parents, axis=1) * self._factors(0.3, parents.shape),
-        ]
-        changes = np.choose(rng.choice(3, parents.shape, p=[0.65, 0.25, 0.1]), options)
+        rng, shape = self.rng, parents.shape[-2:]
+        count, n_params = shape
+        rescaled = parents * self._factors(1, shape)
+        rescaled *= np.where(rng.random(shape) < NEGATIVE_SHARE, -1, 1)
+        others = rng.permuted(np.arange(n_params) + np.zeros(shape, dtype=int), axis=1)
+        copied = parents[..., np.arange(count)[:, None], others] * self._factors(0.3, shape)
+        changes = np.choose(rng.choice(3, shape, p=[0.65, 0.25, 0.1]), [fresh, rescaled, copied])
         # Neighbours in the signature tend to belong to one component, such as a peak.
         first = rng.integers(n_params, size=(count, 1))
         changed = (np.arange(n_params) - first) % n_params <= rng.integers(2, size=(count, 1))
-        changed |= rng.random(parents.shape) < 0.5 / n_params
+        changed |= rng.random(shape) < 0.5 / n_params
         changes = np.where((changes < self.low) | (changes > self.high), fresh, changes)
         return np.where(changed, changes, parents)
 
@@ -127,17 +135,38 @@ class Guesser:
 
     def _places(self, feature: Array, misfit: Array) -> Array:
         rng, size = self.rng, len(feature)
-        interest = 1 + np.nan_to_num(misfit**2 / np.mean(misfit**2))
-        at_row = self.inputs[feature, rng.choice(len(misfit), size, p=interest / interest.sum())]
+        squares = misfit**2
+        interest = 1 + np.nan_to_num(squares * self.n_rows / squares.sum(axis=-1, keepdims=True))
+        shares = np.cumsum(interest * (np.arange(misfit.shape[-1]) < self.n_rows), axis=-1)
+        at_row = self._inputs_at(feature, _count_below(shares / shares[..., -1:], rng.random(size)))
+        ranges = self.ranges[..., feature]
         # Mostly between the neighbouring rows, and now and then beyond the data.
-        spacing = np.minimum(self.ranges[feature] / self.n_distinct[feature], np.abs(at_row))
-        reach = np.where(rng.random(size) < 0.85, spacing / 2, self.ranges[feature])
+        spacing = np.minimum(ranges / self.n_distinct[..., feature], np.abs(at_row))
+        reach = np.where(rng.random(size) < 0.85, spacing / 2, ranges)
         return at_row + reach * rng.normal(size=size)
 
     def _lengths(self, feature: Array) -> Array:
         """From a third of the rows' spacing to thrice their range, or the size of some x."""
         rng, size = self.rng, len(feature)
-        spanned = 3 * self.ranges[feature] * (9.0 * self.n_distinct[feature]) ** -rng.random(size)
-        value = np.abs(self.ordered[feature, rng.integers(self.ordered.shape[1], size=size)])
+        shrinkage = (9.0 * self.n_distinct[..., feature]) ** -rng.random(size)
+        spanned = 3 * self.ranges[..., feature] * shrinkage
+        value = np.abs(self._inputs_at(feature, self._any_rows(size)))
         use_value = (rng.random(size) < 0.3) & (value > 0)
         return np.where(use_value, value * self._factors(0.5, size), spanned)
+
+    def _any_rows(self, size: int) -> Array:
+        return self.rng.integers(2**32, size=size) * self.n_rows >> 32
+
+    def _inputs_at(self, feature: Array, rows: Array) -> Array:
+        cells = self.inputs.reshape(*self.inputs.shape[:-2], -1)
+        return np.take_along_axis(cells, feature * self.inputs.shape[-1] + rows, axis=-1)
+
+
+def _count_below(rising: Array, values: Array) -> Array:
+    """``searchsorted`` in each row of ``rising``."""
+    if rising.ndim == 1:
+        return rising.searchsorted(values, side="right")
+    order = np.argsort(values)
+    places = values[order].searchsorted(rising) + (len(values) + 1) * np.c_[: len(rising)]
+    counts = np.bincount(places.ravel(), minlength=len(rising) * (len(values) + 1))
+    return counts.reshape(len(rising), -1).cumsum(axis=1)[:, np.argsort(order)]

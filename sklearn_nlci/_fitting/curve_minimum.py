@@ -10,8 +10,9 @@ import numpy as np
 from .._solver.batch import Array
 from .._solver.problem import Problem
 from .curve_descent import Descent, descend, weights_of
-from .curve_quality import CLEAR_STRUCTURE, is_poor, looks_wrong
+from .curve_quality import CLEAR_STRUCTURE, Many, is_poor, looks_wrong
 from .curve_search import N_LEADERS, N_STARTS, StartSearch
+from .curve_symmetries import with_signs_of
 from .structure import leftover_structure
 
 # A descent that takes longer than this has stalled, and the search takes over.
@@ -38,6 +39,9 @@ def find_minimum(
         search = StartSearch(problem, hint)
         search.run(keep_hint=True)
         own = run(search.best()) if search.has_leader else None
+    if own and n_init is None:
+        signed = with_signs_of(hint, own.params[None], problem)[0]
+        own = run(signed) if (signed * own.params < 0).any() else own
     if own and n_init is None and _is_sound(own, hint, problem):
         return own, SearchReport(search.n_starts if search else 0)
     if own and (n_init == 1 or own.members.n_iter >= max_iter):
@@ -84,7 +88,7 @@ def _chosen(
                 "p0 at which it is, and check the rows of x against its domain."
             )
         return found, None
-    if found and _beats(found, own):
+    if found and beats(found.rss, own.rss, len(own.residuals), len(own.params)):
         return found, own.rss
     if not own.members.converged:
         # With no sign changed, the search has most likely just reached the valley's end first.
@@ -102,9 +106,14 @@ def _is_poor(descent: Descent, problem: Problem, confirmed: bool) -> bool:
     return is_poor(problem.inputs[0], y, weights, descent.residuals, confirmed=confirmed)
 
 
+def stays_near(params: Array, hint: Array) -> Array:
+    """Whether the start was a good one, for each of ``(..., p)`` estimates."""
+    ratios = params / hint
+    return np.asarray((((ratios > 1 / NEAR) & (ratios < NEAR)) | ~np.isfinite(ratios)).all(axis=-1))
+
+
 def _is_sound(descent: Descent, hint: Array, problem: Problem) -> bool:
-    ratios = descent.params / hint
-    stayed = all(((ratios > 1 / NEAR) & (ratios < NEAR))[np.isfinite(ratios)])
+    stayed = bool(stays_near(descent.params, hint))
     y, weights = problem.targets[0, 0], weights_of(problem)
     return (
         descent.members.converged
@@ -113,8 +122,7 @@ def _is_sound(descent: Descent, hint: Array, problem: Problem) -> bool:
     )
 
 
-def _beats(found: Descent, own: Descent) -> bool:
+def beats(found: Many, own: Many, n_rows: Many, n_params: int) -> Array:
     """Whether the gain is more than the best of many minima could owe to the noise."""
-    n_rows = len(found.residuals)
-    variance = found.rss / max(n_rows - len(found.params), 1)
-    return bool(own.rss - found.rss > max(4, 2 * np.log(n_rows)) * variance)
+    variance = found / np.maximum(n_rows - n_params, 1)
+    return own - found > np.maximum(4, 2 * np.log(n_rows)) * variance

@@ -10,10 +10,14 @@ von Neumann, J. (1941). Distribution of the ratio of the mean square successive 
 to the variance. Ann. Math. Statist. 12, 367-395.
 """
 
+from typing import TypeAlias
+
 import numpy as np
 
 from .._solver.batch import Array
 from .structure import leftover_structure
+
+Many: TypeAlias = Array | float
 
 # Of a standard normal statistic: good fits pass it less than once in a hundred.
 CLEAR_STRUCTURE = 2.3
@@ -33,15 +37,19 @@ def looks_wrong(
     inputs: Array, y: Array, weights: Array, residuals: Array, *, trusted: bool = False
 ) -> bool:
     """Whether a better minimum is worth a search. One near its start is ``trusted``."""
-    rss, total = residuals @ residuals, variation(y, weights)
-    if rss <= 1e-20 * total:
-        return False
-    if not total - rss > VISIBLE_SIGNAL * rss / np.sqrt(len(y)):
-        return True
-    if trusted or len(y) > FEW_ROWS:
-        return leftover_structure(inputs, residuals) > CLEAR_STRUCTURE
-    loose = bool(rss > LOOSE_SHARE * total)
-    return loose or leftover_structure(inputs, residuals) > HINT_OF_STRUCTURE
+    structure = leftover_structure(inputs, residuals)
+    return bool(
+        is_doubtful(residuals @ residuals, variation(y, weights), len(y), structure, trusted)
+    )
+
+
+def is_doubtful(rss: Many, total: Many, n_rows: Many, structure: Many, trusted: Many) -> Array:
+    """`looks_wrong`, from the figures of any number of curves."""
+    invisible = np.logical_not(total - rss > VISIBLE_SIGNAL * rss / np.sqrt(n_rows))
+    hinted = (rss > LOOSE_SHARE * total) | (structure > HINT_OF_STRUCTURE)
+    eager = np.logical_not(trusted) & (n_rows <= FEW_ROWS)
+    wrong = invisible | (structure > CLEAR_STRUCTURE) | (eager & hinted)
+    return wrong & np.logical_not(rss <= 1e-20 * total)
 
 
 def is_poor(

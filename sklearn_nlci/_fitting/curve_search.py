@@ -253,9 +253,9 @@ class StartSearch:
 
     def _separable(self, rows: Array | slice) -> Problem:
         targets = (self.y * self.weights)[rows]
-        model = Separable(self.curve, self.linear, targets, self.weights[rows])
-        penalty = np.zeros((1, model.n_params))
-        return Problem(model, self.inputs[..., rows], targets[None, None], None, penalty)
+        spread = np.sum((targets - targets.mean()) ** 2, keepdims=True)
+        model = Separable(self.curve, self.linear, targets[None], self.weights[None, rows], spread)
+        return model.problem(self.inputs[..., rows])
 
     def _race(self, problem: Problem, theta: Array) -> None:
         if self.linear.all() or not len(theta):

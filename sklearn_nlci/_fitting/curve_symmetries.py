@@ -11,6 +11,7 @@ import numpy as np
 
 from .._models.curve import Curve
 from .._solver.batch import Array
+from .._solver.problem import Problem
 
 # The roughness of the fastest wave that evenly spaced rows can show.
 NYQUIST_ROUGHNESS = np.pi / 2
@@ -25,6 +26,19 @@ def tamest(curve: Curve, ties: Array, inputs: Array, hint: Array, linear: Array)
     rough = roughness(curve, ties, inputs)
     ties = ties[rough <= max(1.05 * rough.min(), NYQUIST_ROUGHNESS)]
     return ties[wildness(ties, hint, linear).argmin()]
+
+
+def with_signs_of(hint: Array, params: Array, problem: Problem) -> Array:
+    """``(batch, p)`` minima with the start's sign wherever that is free, as a width's is."""
+    for j in np.flatnonzero((params * hint < 0).any(axis=0)):
+        index = np.flatnonzero(params[:, j] * hint[j] < 0)
+        own, flipped = problem.select(index), params[index]
+        cost = own.sum_of_squares(flipped)
+        flipped[:, j] *= -1
+        free = own.sum_of_squares(own.model.confined(flipped)) == cost
+        params = params.copy()
+        params[index[free]] = flipped[free]
+    return params
 
 
 def roughness(curve: Curve, params: Array, inputs: Array) -> Array:
@@ -42,6 +56,14 @@ def swings_between_rows(curve: Curve, params: Array, inputs: Array) -> Array:
     return 2 * swings.sum(axis=1) > np.count_nonzero(gaps)
 
 
+def may_be_alias(curve: Curve, params: Array, inputs: Array) -> Array:
+    """Whether each curve is rough in more gaps than a step or a narrow peak can be."""
+    travel, values = _travel(curve, params, inputs)
+    rough = travel > NYQUIST_ROUGHNESS * np.abs(np.diff(values))
+    rough &= travel > SLOPE_STEP * np.ptp(values, axis=1, keepdims=True)  # and not by rounding
+    return rough.sum(axis=1) > 2
+
+
 def _travel(curve: Curve, params: Array, inputs: Array) -> tuple[Array, Array]:
     """The distance in each gap between rows at its middle's slope; and the values at the rows."""
     x = inputs[..., :ROUGHNESS_ROWS]
@@ -55,15 +77,16 @@ def wildness(params: Array, hint: Array, linear: Array) -> Array:
     negative = np.where(linear, NEGATIVE_HEIGHT, NEGATIVE_RATE) * (params < 0)
     gap = np.abs(params - hint) / (np.abs(params) + np.abs(hint))
     hinted = np.isfinite(hint) & (hint != 0)
-    return np.where(hinted, gap**2, 1e-6 * (np.log1p(np.abs(params)) + negative)).sum(axis=1)
+    return np.where(hinted, gap**2, 1e-6 * (np.log1p(np.abs(params)) + negative)).sum(axis=-1)
 
 
 def mirror_images(theta: Array) -> Array:
     """Nonlinear parameters with signs changed, or a phase moved. Most are simply worse."""
+    theta = theta[..., None, :]
     images = [np.abs(theta), -theta, _each_in_turn(theta, -theta)]
     for point, half_turn in product((theta, np.abs(theta), -theta), (0, np.pi)):
         images.append(_each_in_turn(point, point % np.pi + half_turn))
-    return np.vstack(images)
+    return np.concatenate(images, axis=-2)
 
 
 def unfolded(theta: Array, inputs: Array) -> Array:
@@ -78,4 +101,4 @@ def unfolded(theta: Array, inputs: Array) -> Array:
 
 
 def _each_in_turn(theta: Array, changed: Array) -> Array:
-    return np.where(np.eye(len(theta), dtype=bool), changed, theta)
+    return np.where(np.eye(theta.shape[-1], dtype=bool), changed, theta)

@@ -5,6 +5,7 @@ Instead each step balances rounding, ``noise / |first difference|``, against tru
 ``(|second difference| / |first difference|)^2``.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -20,42 +21,64 @@ def plain_steps(params: Array) -> Array:
     return RELATIVE_STEP * np.where(params == 0, 1, np.maximum(np.abs(params), 1e-290))
 
 
-@np.errstate(all="ignore")
 def tuned(curve: Curve, params: Array, spread: float) -> tuple[Curve, Array]:
     """The curve with steps that suit ``(p,)`` params, and each derivative's relative error.
 
     ``spread`` is the standard deviation of the responses.
     """
-    steps = np.maximum(curve.steps_at(params), 1e-300)
+    first = curve.steps_at(params)
     curve = replace(curve, tuned_at=params)
-    best, least_error = plain_steps(params), np.ones(len(steps))
+
+    def around(_: Array, steps: Array) -> Array:
+        return _around(curve, params, steps[0])[None]
+
+    scale = np.array([spread * np.sqrt(curve.probe.shape[1])])
+    (best,), (errors,) = tuned_steps(around, params[None], first[None], scale)
+    worst = errors[errors < 1].max(initial=1e-13)
+    return replace(curve, steps=best, derivative_error=float(min(worst, 1e-6))), errors
+
+
+@np.errstate(all="ignore")
+def tuned_steps(
+    around: Callable[[Array, Array], Array], params: Array, steps: Array, spread: Array
+) -> tuple[Array, Array]:
+    """Steps for ``(batch, p)`` params, from a first try; and the derivatives' relative errors.
+
+    ``around(problems, steps)`` gives ``(len(problems), 1 + 2 p, n)`` values at `points_around`.
+    ``spread`` is the length of each problem's centred responses.
+    """
+    best, least_error = plain_steps(params), np.ones(params.shape)
+    going, steps, n_params = np.arange(len(params)), np.maximum(steps, 1e-300), params.shape[1]
     for _ in range(MAX_TUNINGS):
-        centre, above, below = _around(curve, params, steps)
-        size = _norms(centre)
-        scale = spread * np.sqrt(centre.size) or size or 1.0
+        values = around(going, steps)
+        centre, above, below = values[:, :1], values[:, 1 : n_params + 1], values[:, n_params + 1 :]
+        size, scale = _norms(centre), spread[going, None]
+        scale = np.where(scale != 0, scale, np.where(size != 0, size, 1))
         # At the edge of the domain, mirror the side that exists.
-        one_sided = ~np.isfinite(above + below).all(axis=1)
+        one_sided = ~np.isfinite(above + below).all(axis=2)
         if one_sided.any():
             above = np.where(np.isfinite(above), above, 2 * centre - below)
             below = np.where(np.isfinite(below), below, 2 * centre - above)
         first, second = _norms(above - below) / 2, _norms(above + below - 2 * centre)
         # Terms that cancel leave more rounding than the size of their sum suggests.
-        terms = np.abs(params) * first / steps
-        noise = EPSILON * (size + terms[terms < np.inf].sum() + 1e-6 * scale)
+        terms = np.abs(params[going]) * first / steps
+        terms = terms.sum(axis=1, keepdims=True, where=terms < np.inf)
+        noise = EPSILON * (size + terms + 1e-6 * scale)
         rounding = noise / first
         truncation = np.maximum(second / first, 1e-3 * first / scale) ** 2
         truncation = np.where(one_sided, first / scale, truncation)
         error = rounding + truncation
-        better = error < np.minimum(least_error, 1e-2)
-        best[better], least_error[better] = steps[better], error[better]
+        better = error < np.minimum(least_error[going], 1e-2)
+        best[going] = np.where(better, steps, best[going])
+        least_error[going] = np.where(better, error, least_error[going])
         factor = np.where(first + second == 0, 1e3, np.fmax(np.cbrt(rounding / truncation), 0))
         factor = np.where(second < 8 * noise, np.fmax(factor, 1e-6 * scale / first), factor)
         factor = factor.clip(1e-3, 1e3)
-        if ((error < 1e-10) | ((factor > 0.3) & (factor < 3))).all():
+        done = ((error < 1e-10) | ((factor > 0.3) & (factor < 3))).all(axis=1)
+        if done.all():
             break
-        steps = steps * factor
-    worst = least_error[least_error < 1].max(initial=1e-13)
-    return replace(curve, steps=best, derivative_error=float(min(worst, 1e-6))), least_error
+        going, steps = going[~done], (steps * factor)[~done]
+    return best, least_error
 
 
 @np.errstate(all="ignore")
@@ -65,8 +88,10 @@ def with_long_steps(curve: Curve, errors: Array) -> tuple[Curve, Array]:
     Their derivatives then keep every digit, which nearly collinear terms need.
     """
     params, long = curve.tuned_at, np.maximum(np.abs(curve.tuned_at), curve.steps)
-    centre, above, below = _around(curve, params, long)
-    short = np.subtract(*_around(curve, params, curve.steps)[1:]) * (long / curve.steps)[:, None]
+    sides = [1, 1 + len(params)]
+    centre, above, below = np.split(_around(curve, params, long), sides)
+    short = np.subtract(*np.split(_around(curve, params, curve.steps), sides)[1:])
+    short *= (long / curve.steps)[:, None]
     first = _norms(above - below)
     noise = 8 * EPSILON * (_norms(centre) + first + np.sum(_norms(short)))
     # An odd function has no second difference either, but another slope.
@@ -76,13 +101,18 @@ def with_long_steps(curve: Curve, errors: Array) -> tuple[Curve, Array]:
     return replace(curve, steps=steps), np.where(linear, noise / first / 8, errors)
 
 
-def _around(curve: Curve, params: Array, steps: Array) -> tuple[Array, Array, Array]:
-    """Values on the probe: at ``params``, and with each in turn a step up and a step down."""
-    moves = np.diag(steps)
-    points = params + np.concatenate([0 * moves[:1], moves, -moves])
-    values = curve.call(points, curve.probe[None])
-    return values[0], values[1 : len(steps) + 1], values[len(steps) + 1 :]
+def points_around(params: Array, steps: Array) -> Array:
+    """``(..., 1 + 2 p, p)``: the parameters; with each in turn a step up; and a step down."""
+    moves = np.eye(steps.shape[-1]) * steps[..., None, :]
+    return params[..., None, :] + np.concatenate([0 * moves[..., :1, :], moves, -moves], axis=-2)
+
+
+def _around(curve: Curve, params: Array, steps: Array) -> Array:
+    return curve.call(points_around(params, steps), curve.probe[None])
 
 
 def _norms(values: Array) -> Array:
-    return np.hypot.reduce(values, axis=-1, initial=0.0)
+    norms = np.sqrt(np.einsum("...n,...n->...", values, values))
+    if (extreme := ~((norms > 1e-140) & (norms < 1e140))).any():  # where squares lose the value
+        norms[extreme] = np.hypot.reduce(values[extreme], axis=-1, initial=0.0)
+    return norms

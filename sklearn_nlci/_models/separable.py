@@ -13,12 +13,13 @@ Kaufman, L. (1975). A variable projection method for solving separable nonlinear
 squares problems. BIT 15, 49-57.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._solver.batch import Array, dot, order_for
+from .._solver.batch import Array, Order, dot, order_for, take
 from .._solver.model import Evaluation, Model
+from .._solver.problem import Problem
 from .curve import Curve
 
 # A basis vector is dropped if no more than this share of it is new.
@@ -35,8 +36,9 @@ class Separable(Model):
 
     curve: Curve
     linear: Array  # (p,) flags
-    targets: Array  # (n,) already weighted
-    weights: Array  # (n,)
+    targets: Array  # (batch or 1, n) already weighted
+    weights: Array  # (batch or 1, n)
+    spread: Array  # (batch or 1,) the sum of squares that a constant leaves
 
     @property
     def n_params(self) -> int:
@@ -48,6 +50,16 @@ class Separable(Model):
 
     def evaluate(self, theta: Array, inputs: Array) -> "Projection":
         return Projection(self, theta, inputs)
+
+    def of_problems(self, index: Array | slice, order: Order = "C") -> "Separable":
+        if len(self.targets) == 1:
+            return self
+        targets, weights = take(self.targets, index, order), take(self.weights, index, order)
+        return replace(self, targets=targets, weights=weights, spread=self.spread[index])
+
+    def problem(self, inputs: Array, rounding: Array | None = None) -> Problem:
+        penalty = np.zeros((1, self.n_params))
+        return Problem(self, inputs, self.targets[:, None], None, penalty, rounding=rounding)
 
 
 class Projection(Evaluation):
@@ -90,8 +102,8 @@ class Projection(Evaluation):
         self.params[np.isnan(self.errors[:, 0])] = np.nan
         centre = self._call(self.params) if self.directions else self.offset
         shape = (len(self.params), model.n_params)
-        jacobian = np.empty((*shape, len(model.targets)), order=order_for(*shape))
-        too_much = (MAX_EFFECT * np.linalg.norm(model.targets - model.targets.mean())) ** 2
+        jacobian = np.empty((*shape, model.targets.shape[1]), order=order_for(*shape))
+        too_much = MAX_EFFECT**2 * model.spread
         for k, j in enumerate(np.flatnonzero(~model.linear).tolist()):
             value = self.params[:, j]
             step = STEP * np.where(value == 0, 1, value)
@@ -99,13 +111,14 @@ class Projection(Evaluation):
             # A location on a clock's scale is huge beside the distance that matters.
             if len(far := np.flatnonzero(dot(change, change) > too_much)):
                 step[far] *= STEP
-                change[far] = self._call(self._with(j, value + step)[far]) - centre[far]
+                change[far] = self._call(self._with(j, value + step)[far], far) - centre[far]
             self._project_out(change)
             np.divide(change, ((value + step) - value)[:, None], out=jacobian[:, k])
         return jacobian[:, :, None]
 
-    def _call(self, params: Array) -> Array:
-        return self.model.curve.call(params, self.inputs) * self.model.weights
+    def _call(self, params: Array, problems: Array | slice = slice(None)) -> Array:
+        inputs, weights = take(self.inputs, problems), take(self.model.weights, problems)
+        return self.model.curve.call(params, inputs) * weights
 
     def _with(self, j: int, value: Array | float) -> Array:
         params = self.params.copy(order="K")

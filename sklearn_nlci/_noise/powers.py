@@ -70,10 +70,14 @@ class _PowerLaw(Law):
     def doubt(self, rows: Rows) -> Array:
         return self.spread[:, :1] + self.spread[:, 1:] @ self.terms(rows)
 
+    def compared(self, rows: Rows, residuals: Residuals, slopes: Array) -> tuple[Array, Array]:
+        """`_restricted_likelihood` of the levels so far, and then of each candidate."""
+        slopes = np.vstack([np.zeros(slopes.shape[1]), slopes])
+        return _restricted_likelihood(residuals, slopes @ self.terms(rows))
+
     def fitted(self, rows: Rows, residuals: Residuals, slopes: Array, margin: float) -> Self | None:
         """The average of candidates with these ``(count, n_terms)`` slopes, if one wins clearly."""
-        log_factors = np.vstack([np.zeros(len(rows.mean)), slopes @ self.terms(rows)])
-        likelihood, log_level = _restricted_likelihood(residuals, log_factors)
+        likelihood, log_level = self.compared(rows, residuals, slopes)
         if not likelihood[1:].max() > likelihood[0] + margin:
             return None
         chances, candidates = softmax(likelihood[1:]), np.column_stack([log_level[1:], slopes])
@@ -86,14 +90,15 @@ class _PowerLaw(Law):
 @dataclass(frozen=True)
 class PowerOfMean(_PowerLaw):
     floors: Array
-    least_mean: float  # in size, over the training rows. The noise falls no further.
+    least_mean: Array | float  # in size, over the training rows. The noise falls no further.
 
     def size(self, mean: Array) -> Array:
         return np.abs(mean)
 
     def terms(self, rows: Rows) -> Array:
         size = np.maximum(self.size(rows.mean), self.least_mean)
-        return np.log(np.hypot(size, self.floors[:, None]) / self.floors[-1])
+        floors = self.floors[..., None]
+        return np.log(np.hypot(size[..., None, :], floors) / floors[..., -1:, :])
 
 
 @dataclass(frozen=True)
@@ -111,7 +116,7 @@ class PowerOfRoom(PowerOfMean):
 @dataclass(frozen=True)
 class PowerOfSigma(_PowerLaw):
     def terms(self, rows: Rows) -> Array:
-        return np.log(rows.sigma)[None]
+        return np.log(rows.sigma)[..., None, :]
 
 
 def fit_power_of_mean(rows: Rows, residuals: Residuals, counts: bool) -> PowerOfMean | None:
@@ -137,7 +142,7 @@ def fit_power_of_room(rows: Rows, residuals: Residuals, bounds: Array) -> PowerO
 
 def _mean_slopes(law: PowerOfMean) -> Array:
     """Every power, with each of the law's floors in turn."""
-    return np.kron(np.eye(len(law.floors)), MEAN_POWERS[:, None])
+    return np.kron(np.eye(law.floors.shape[-1]), MEAN_POWERS[:, None])
 
 
 def fit_power_of_sigma(rows: Rows, residuals: Residuals) -> PowerOfSigma | None:
@@ -145,6 +150,30 @@ def fit_power_of_sigma(rows: Rows, residuals: Residuals) -> PowerOfSigma | None:
     if not abs(score_statistics(blank.terms(rows), residuals.values)[0]) > LEAST_SCORE:
         return None
     return blank.fitted(rows, residuals, SIGMA_POWERS[:, None] - 1, SIGMA_MARGIN)
+
+
+def follow_a_power(rows: Rows, residuals: Residuals, counts: Array) -> Array:
+    """For which of many fits, on a first axis, `fit_power_of_sigma` or of the mean finds a law."""
+    found, blank = np.zeros(len(counts), dtype=bool), np.empty(0)
+
+    def wins(law: _PowerLaw, index: Array, slopes: Array, margin: Array | float) -> Array:
+        own = Rows(*(part[index] for part in rows)), Residuals(*(part[index] for part in residuals))
+        likelihood = law.compared(*own, slopes)[0]
+        return likelihood[:, 1:].max(axis=1) > likelihood[:, 0] + margin
+
+    def of_mean(size: Array) -> PowerOfMean:
+        floors = FLOORS * size.max(axis=1, keepdims=True)
+        return PowerOfMean(blank, blank, floors, size.min(axis=1, keepdims=True))
+
+    of_sigma, size = PowerOfSigma(blank, blank), np.abs(rows.mean)
+    scores = score_statistics(of_sigma.terms(rows), residuals.values)[:, 0]
+    if len(index := np.flatnonzero(np.abs(scores) > LEAST_SCORE)):
+        found[index] = wins(of_sigma, index, SIGMA_POWERS[:, None] - 1, SIGMA_MARGIN)
+    scores = score_statistics(of_mean(size).terms(rows), residuals.values).max(axis=1)
+    if len(index := np.flatnonzero(~found & (counts | (scores > LEAST_SCORE)))):
+        law, margin = of_mean(size[index]), np.where(counts[index], COUNT_MARGIN, MEAN_MARGIN)
+        found[index] = wins(law, index, _mean_slopes(law), margin)
+    return found
 
 
 def fit_copies_or_power(rows: Rows, residuals: Residuals) -> PowerOfSigma | None:
@@ -166,16 +195,17 @@ def look_like_counts(y: Array, mean: Array, dof: float) -> bool:
 
 def score_statistics(terms: Array, residuals: Array) -> Array:
     """For each of ``(k, n)`` terms, a standard normal score of its link to the residuals' size."""
-    centred, size = terms - terms.mean(axis=1, keepdims=True), np.abs(residuals)
-    lengths = np.linalg.norm(centred, axis=1) * size.std()
-    return centred @ size / np.where(lengths > CONSTANT_TERM * size.mean(), lengths, np.inf)
+    centred, size = terms - terms.mean(axis=-1, keepdims=True), np.abs(residuals)
+    lengths = np.linalg.norm(centred, axis=-1) * size.std(axis=-1, keepdims=True)
+    lengths[~(lengths > CONSTANT_TERM * size.mean(axis=-1, keepdims=True))] = np.inf
+    return (centred @ size[..., None])[..., 0] / lengths
 
 
 def _restricted_likelihood(residuals: Residuals, log_factors: Array) -> tuple[Array, Array]:
     """For each of ``(count, n)`` candidates, its log-likelihood and its best log level."""
-    table = np.column_stack([residuals.design, residuals.values])
-    triangles = np.linalg.qr(np.exp(-log_factors)[:, :, None] * table, mode="r")
-    log_pivots = np.log(np.abs(np.diagonal(triangles, axis1=1, axis2=2)))
-    dof = len(table) - residuals.design.shape[1]
-    log_level = log_pivots[:, -1] - np.log(dof) / 2
-    return -log_factors.sum(axis=1) - log_pivots[:, :-1].sum(axis=1) - dof * log_level, log_level
+    table = np.concatenate([residuals.design, residuals.values[..., None]], axis=-1)
+    triangles = np.linalg.qr(np.exp(-log_factors)[..., None] * table[..., None, :, :], mode="r")
+    log_pivots = np.log(np.abs(np.diagonal(triangles, axis1=-2, axis2=-1)))
+    dof = table.shape[-2] - residuals.design.shape[-1]
+    log_level = log_pivots[..., -1] - np.log(dof) / 2
+    return -log_factors.sum(-1) - log_pivots[..., :-1].sum(-1) - dof * log_level, log_level

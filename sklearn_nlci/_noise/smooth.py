@@ -62,14 +62,17 @@ class SmoothFit(NamedTuple):
     held_out_ratio: Array  # each row's level without that row, over its level with it
 
 
-def may_vary_smoothly(rows: Rows, residuals: Array) -> bool:
-    """A quick look at whether `fit_smooth_law` could show a surplus."""
-    used = spread_rows(len(residuals), MAX_ROWS)
-    variables = np.vstack([rows.inputs[:, used], rows.mean[used]])
-    ranks = np.array([np.sort(values).searchsorted(values) for values in variables]) / len(used)
-    cosines = np.cos(np.pi * np.arange(1, SCORED_TERMS + 1)[:, None, None] * ranks)
-    scores = score_statistics(cosines.reshape(-1, len(used)), residuals[used])
-    return bool(np.abs(scores).max() > LEAST_SCORE)
+def may_vary_smoothly(rows: Rows, residuals: Array) -> Array:
+    """A quick look at whether `fit_smooth_law` could show a surplus, for one fit or many."""
+    used = spread_rows(residuals.shape[-1], MAX_ROWS)
+    variables = np.concatenate([rows.inputs[..., used], rows.mean[..., None, used]], axis=-2)
+    order, places = np.argsort(variables), np.arange(len(used))
+    ordered, ranks = np.take_along_axis(variables, order, -1), np.empty_like(order)
+    is_new = ordered != np.roll(ordered, 1, axis=-1)  # ties share the least of their ranks
+    np.put_along_axis(ranks, order, np.maximum.accumulate(places * is_new, axis=-1), -1)
+    waves = np.cos(np.pi * places[:, None] / len(used) * np.arange(1, SCORED_TERMS + 1))
+    cosines = waves[ranks].swapaxes(-1, -2).reshape(*residuals.shape[:-1], -1, len(used))
+    return np.abs(score_statistics(cosines, residuals[..., used])).max(axis=-1) > LEAST_SCORE
 
 
 def fit_smooth_law(rows: Rows, residuals: Array) -> SmoothFit:

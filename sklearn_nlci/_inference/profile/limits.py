@@ -51,8 +51,7 @@ def profile_deviations(fit: Fit, estimate: Estimate, scores: Array, workers: Wor
     problem = fit.problem
     theta = fit.uncertainty.minima(fit.recipe.tolerance(fit.sample), fit.recipe.max_iter)
     costs = problem.cost(theta, problem.sum_of_squares(theta))
-    resolved = np.sqrt(estimate.scale[..., None]) > LEAST_NOISE * fit.rounding
-    resolved = resolved & (thresholds > LEAST_THRESHOLD * costs.max())
+    resolved = is_resolved(estimate.scale[..., None], thresholds, costs.max(), fit.rounding)
 
     tasks: list[Task] = []
     places: list[tuple[Any, ...]] = []
@@ -70,6 +69,11 @@ def profile_deviations(fit: Fit, estimate: Estimate, scores: Array, workers: Wor
     for place, distances in zip(places, _find_all(fit, tasks, workers)):
         variances[place] = (distances / scores[place[1:]]) ** 2
     return np.sqrt(estimate.total_variance(variances.mean(axis=0), 0))
+
+
+def is_resolved(scale: Array, threshold: Array, cost: Array, rounding: Array | float) -> Array:
+    """Whether refits can tell a profile from its linearisation."""
+    return (np.sqrt(scale) > LEAST_NOISE * rounding) & (threshold > LEAST_THRESHOLD * cost)
 
 
 def _find_all(fit: Fit, tasks: list[Task], workers: Workers) -> list[Array]:

@@ -1,0 +1,89 @@
+"""One estimator's settings applied to many curves: in batches where that works, else one by one."""
+
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from .._data.curves import Curves, of_like_length
+from .._fitting.curve import CurveRecipe
+from .._fitting.many.minimum import Minimum, Plan
+from .._fitting.record import Fit
+from .._solver.batch import Array, blocks, spread_rows
+from .._solver.threads import numerical_work
+from .._solver.workers import SERIAL
+from .curve import CurveRegressor
+
+Item = TypeVar("Item")
+
+# A task holds curves whose lengths are within this ratio.
+LENGTH_RATIO = 8
+# Curves that are handled one by one share a task, up to this number.
+FEW_CURVES = 8
+# Something that fails on this many curves, from all over the data, is itself at fault.
+N_TRIED = 30
+
+
+@dataclass(frozen=True)
+class Campaign:
+    template: CurveRegressor  # unfitted, but it knows the features
+    recipe: CurveRecipe
+    plan: Plan | None  # None: the curves cannot share calls
+
+    def regressor(self, fit: Fit) -> CurveRegressor:
+        estimator = copy(self.template)
+        estimator._adopt(fit)
+        return estimator
+
+    @numerical_work()
+    def adopted(self, curves: Curves, curve: int, found: Minimum) -> CurveRegressor:
+        assert self.plan is not None
+        return self.regressor(self.plan.fit_at(curves.sample(curve), found.select(curve)))
+
+    def fit_each(self, curves: Curves) -> list[CurveRegressor | str]:
+        """Each curve's own fit, or why it has none."""
+        outcomes: list[CurveRegressor | str] = []
+        for curve in range(len(curves)):
+            try:
+                outcomes.append(self.regressor(self.recipe.fit(curves.sample(curve), SERIAL)))
+            except (ValueError, ArithmeticError) as error:
+                outcomes.append(str(error))
+        return outcomes
+
+
+class Tasks(Sequence[Item], Generic[Item]):
+    """Parts of the curves. Each task is made when it is needed, so few copies exist at once."""
+
+    def __init__(self, parts: list[Array], make: Callable[[Array], Item]) -> None:
+        self.parts, self.make = parts, make
+
+    @classmethod
+    def in_batches(
+        cls, curves: Curves, index: Array, most_rows: int, make: Callable[[Array], Item]
+    ) -> "Tasks[Item]":
+        parts = of_like_length(curves.n_rows[index], LENGTH_RATIO, most_rows)
+        return cls([index[part] for part in parts], make)
+
+    @classmethod
+    def one_by_one(cls, index: Array, make: Callable[[Array], Item]) -> "Tasks[Item]":
+        return cls([index[part] for part in blocks(len(index), FEW_CURVES)], make)
+
+    def __len__(self) -> int:
+        return len(self.parts)
+
+    def __getitem__(self, position: Any) -> Any:
+        return self.make(self.parts[position])
+
+    def __iter__(self) -> Iterator[Item]:
+        return map(self.make, self.parts)
+
+
+def first_success(attempt: Callable[[int], Item], curves: Array) -> Item:
+    """The result on the first of some curves for which it works, or else the first error."""
+    errors = []
+    for curve in curves[spread_rows(len(curves), N_TRIED)].tolist():
+        try:
+            return attempt(curve)
+        except ValueError as error:
+            errors.append(error)
+    raise errors[0]

@@ -1,0 +1,1 @@
+"""Fit one function to many independent curves at once."""

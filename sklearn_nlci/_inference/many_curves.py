@@ -1,0 +1,193 @@
+"""Delta and profile limits for each of many curves whose parameters are determined.
+
+Each limit's problem holds its own curve's rows, so the walk and the challenge of a single fit's
+profile serve them all in one batch.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from .._data.curves import Curves, Padded
+from .._fitting.curve_search import FEW, MIN_STARTS, SAME_COST
+from .._fitting.many.minimum import Minimum, Plan
+from .._fitting.many.spread import Spread
+from .._fitting.record import Fit
+from .._models.calls import trials
+from .._models.derived import FunctionValues
+from .._models.parameters import Parameters
+from .._models.quantity import ParameterValues, Quantity
+from .._models.user_function import UserFunction
+from .._solver.batch import Array, dot, order_for
+from .._uncertainty.base import Uncertainty
+from .profile.challenge import challenge
+from .profile.limits import is_resolved
+from .profile.pinned import Limits
+from .profile.region import near_one, through_infinity
+from .profile.tasks import Task, walk_own_branch
+
+
+class Question(NamedTuple):
+    """Limits for the user's parameters or, with a ``function``, for that of some of them."""
+
+    method: str
+    level: float
+    function: UserFunction | None = None
+    positions: Array | None = None
+
+
+class Answers(NamedTuple):
+    limits: Array  # (n_curves, m, 2)
+    answered: Array  # the other curves must be asked one by one
+    noise_std: Array
+    noise_varies: Array
+
+
+class _Cells(NamedTuple):
+    """An `Estimate` for each curve. Arrays are ``(n_curves, m)``."""
+
+    quantity: Quantity
+    centre: Array
+    unit_variance: Array
+    scale: Array
+    critical: Array
+
+
+@trials()
+def answer(
+    plan: Plan, curves: Curves, found: Minimum, question: Question, noise_varies: Array | None
+) -> Answers:
+    """``noise_varies`` is an earlier answer's, which spares the tests."""
+    rows, recipe = curves.padded(np.arange(len(curves))), plan.recipe
+    spread = Spread.at(plan.curve, rows, found.params, recipe.absolute_sigma)
+    if noise_varies is None:
+        noise_varies = np.zeros(len(rows), dtype=bool)
+        if recipe.noise == "auto" and not recipe.absolute_sigma:
+            noise_varies = spread.may_have_law(rows, curves.sigma is not None)
+    suspects = np.flatnonzero(noise_varies & spread.determined).tolist()
+    fits = {k: plan.fit_at(curves.sample(k), found.select(k)) for k in suspects}
+    noise_std, noise_varies = spread.noise_std(rows), noise_varies.copy()
+    for k, fit in fits.items():
+        noise_std[k], noise_varies[k] = fit.typical_noise()[0], fit.noise.varies
+    batch = _Batch(plan, rows, found, spread, fits, question.level)
+
+    parameters = ParameterValues.of(recipe.layout.parameters(Parameters(recipe.names)), plan.curve)
+    wanted = of_parameters = batch.cells(parameters)
+    if question.function is not None and question.positions is not None:
+        errors = np.sqrt(wanted.scale * wanted.unit_variance)[:, question.positions]
+        inner, chosen = (
+            parameters.select(question.positions),
+            np.arange(len(question.function.size)),
+        )
+        bounds = -np.inf, np.inf
+        wanted = batch.cells(
+            FunctionValues(inner, found.params, bounds, question.function, errors, chosen[None])
+        )
+    distances = wanted.critical * np.sqrt(wanted.scale * wanted.unit_variance)
+    distances = np.repeat(distances[..., None], 2, axis=2)
+    if question.method == "profile":
+        batch.profile(wanted, of_parameters, distances)
+    limits = wanted.quantity.confined(wanted.centre[..., None] + distances * [-1, 1])
+    answered = spread.determined
+    if question.function is not None:  # one that is flat here may move in steps
+        answered = answered & (wanted.unit_variance != 0).all(axis=1)
+    return Answers(limits, answered, noise_std, noise_varies)
+
+
+@dataclass(frozen=True)
+class _Batch:
+    plan: Plan
+    rows: Padded
+    found: Minimum
+    spread: Spread
+    fits: dict[int, Fit]  # of the curves whose noise may follow a law
+    level: float
+
+    def cells(self, quantity: Quantity) -> _Cells:
+        evaluation, spread = quantity.evaluate(self.found.params), self.spread
+        centre = evaluation.values()[:, 0]
+        unit_variance = np.sum(
+            (spread.root.swapaxes(1, 2) @ evaluation.jacobian()[:, :, 0]) ** 2, 1
+        )
+        distinct, place = np.unique(spread.dof, return_inverse=True)
+        tail, ones = (1 - self.level) / 2, np.ones_like(centre)
+        scale, critical = (
+            spread.variance[:, None] * ones,
+            -stdtrit(distinct, tail)[place, None] * ones,
+        )
+        for k, fit in self.fits.items():
+            own = quantity.of_problems(np.array([k]))
+            if isinstance(own, FunctionValues):
+                own = replace(own, members=fit.members.theta)
+            estimate = fit.uncertainty.estimate(own)
+            scale[k], critical[k] = estimate.scale[0], -stdtrit(estimate.dof[0], tail)
+        return _Cells(quantity, centre, unit_variance, scale, critical)
+
+    def profile(self, wanted: _Cells, parameters: _Cells, distances: Array) -> None:
+        """Replace the ``(n_curves, m, 2)`` linearised distances by the profiles' own."""
+        task, places = self._task(parameters)
+        if not len(places[0]):
+            return
+        distance, ends, size, regular = walk_own_branch(False, task)
+        ratios = np.ones((*parameters.centre.shape, 2))
+        ratios[places] = distance / task.guess
+        tangled = ~near_one(ratios.reshape(len(ratios), -1)) | ~np.isnan(self.found.rival[:, 0])
+        marks = np.full((2, *ratios.shape, ends.theta.shape[1]), np.nan)
+        marks[0][places] = ends.theta
+        if len(index := np.flatnonzero(np.isinf(distance))):
+            beyond = through_infinity(task.limits.select(index), ends.theta[index])
+            marks[1][tuple(part[index] for part in places)] = beyond
+        if wanted is not parameters:
+            task, places = self._task(wanted)
+            if not len(places[0]):
+                return
+            distance, ends, size, regular = walk_own_branch(False, task)
+        if len(index := np.flatnonzero(np.isfinite(distance) & (tangled[places[0]] | ~regular))):
+            curves, owners = np.unique(places[0][index], return_inverse=True)
+            marks = marks.swapaxes(0, 1)[curves].reshape(len(curves), -1, marks.shape[-1])
+            others = np.concatenate([self._other_solutions(curves), marks], axis=1)
+            others[~np.isfinite(others).all(axis=2)] = np.nan
+            doubt = task.limits.select(index), distance[index], ends.select(index), size[index]
+            distance[index] = challenge(*doubt, others[owners])
+        distances[places] = distance
+
+    def _task(self, cells: _Cells) -> tuple[Task, tuple[Array, ...]]:
+        """The limits that refits can find, and each one's curve, column and side."""
+        spread, threshold = self.spread, cells.scale * cells.critical**2
+        cost = dot(spread.residuals, spread.residuals)
+        wanted = is_resolved(cells.scale, threshold, cost[:, None], spread.rounding[:, None])
+        wanted &= spread.determined[:, None] & np.isfinite(cells.centre) & (cells.unit_variance > 0)
+        curves, columns, sides = places = np.nonzero(np.repeat(wanted[..., None], 2, axis=2))
+        problem, order = self.rows.problem(spread.curve.for_refits()), order_for(len(curves), 1)
+        centre, threshold = cells.centre[curves, columns], threshold[curves, columns]
+        limits = Limits(
+            problem=problem.select(curves, order),
+            theta=self.found.params[curves],
+            cost=cost[curves],
+            quantity=cells.quantity.of_problems(curves).one_per_problem(columns),
+            rows=np.zeros_like(curves),
+            signs=2.0 * sides - 1,
+            centre=centre,
+            threshold=threshold,
+            noise=np.zeros(len(curves)),
+            accuracy=Uncertainty.profile_accuracy,
+            max_iter=self.plan.recipe.max_iter,
+        )
+        bounds = cells.quantity.confined(np.tile([-np.inf, np.inf], (*cells.quantity.shape, 1)))
+        guess = np.sqrt(threshold * cells.unit_variance[curves, columns])
+        size, room = (
+            np.where(centre != 0, np.abs(centre), 1),
+            np.abs(bounds[0, columns, sides] - centre),
+        )
+        return Task(limits, spread.root[curves], size, guess, room), places
+
+    def _other_solutions(self, curves: Array) -> Array:
+        """``(len(curves), k, p)`` ends of a survey, one for each cost beside the fit's own."""
+        searcher, rows = self.plan.searcher, self.rows.select(curves)
+        params, cost, _ = searcher.race(rows, searcher.guesses(rows, MIN_STARTS, 0, handful=FEW))
+        earlier = np.c_[self.found.rss[curves], cost]
+        same = np.abs(cost[:, :, None] - earlier[:, None]) <= 100 * SAME_COST * cost[:, :, None]
+        params[np.tril(same).any(axis=2)] = np.nan
+        return np.concatenate([self.found.rival[curves, None], params], axis=1)
