@@ -231,7 +231,7 @@ class IntervalRegressor(Saved, RegressorMixin, BaseEstimator, ABC):
             By default a seed fixed by `fit`.
         block_length : int, default=None
             For ``"blocks"``: how many consecutive training rows stay together. By
-            default ``1.5 * n_samples ** (1 / 3)``.
+            default ``1.3 * n_samples ** 0.5``.
 
         Returns
         -------
