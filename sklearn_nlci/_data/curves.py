@@ -27,12 +27,14 @@ class Curves:
         return len(self.first)
 
     def select(self, index: Array) -> "Curves":
-        """Some curves with only their own rows, as a worker needs them."""
-        n_rows = self.n_rows[index]
-        first = np.cumsum(n_rows) - n_rows
-        rows = np.arange(n_rows.sum()) + np.repeat(self.first[index] - first, n_rows)
+        return Curves(self.X, self.y, self.sigma, self.first[index], self.n_rows[index])
+
+    def __reduce__(self) -> tuple[type, tuple[Array | None, ...]]:
+        """A worker is sent only the rows of its own curves."""
+        first = np.cumsum(self.n_rows) - self.n_rows
+        rows = np.arange(self.n_rows.sum()) + np.repeat(self.first - first, self.n_rows)
         sigma = None if self.sigma is None else self.sigma[rows]
-        return Curves(self.X[rows], self.y[rows], sigma, first, n_rows)
+        return Curves, (self.X[rows], self.y[rows], sigma, first, self.n_rows)
 
     def finite(self) -> Array:
         """Which curves have no missing or infinite value."""

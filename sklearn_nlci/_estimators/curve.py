@@ -210,6 +210,7 @@ class CurveRegressor(NonlinearRegressor):
             fit.chi_square if fit.recipe.absolute_sigma else (None, None)
         )
         root = fit.parameters.matrix @ fit.uncertainty.roots()[0]
-        known = np.isfinite(fit.uncertainty.estimate(fit.parameter_values).deviation[0])
-        self.covariance_ = np.full((len(known), len(known)), np.inf)
-        self.covariance_[np.ix_(known, known)] = fit.variance * (root[known] @ root[known].T)
+        known = np.full(len(root), np.isfinite(fit.variance[0]))
+        if fit.covariance.null_space.size or fit.sample.groups is not None:
+            known = np.isfinite(fit.uncertainty.estimate(fit.parameter_values).deviation[0])
+        self.covariance_ = np.where(known & known[:, None], fit.variance * (root @ root.T), np.inf)

@@ -10,6 +10,7 @@ from sklearn.utils.validation import validate_data
 
 from .._solver.batch import Array
 from .levels import columns_of, find_levels, with_codes
+from .validation import is_plain
 
 # How NumPy, pandas and polars begin the names of their types for times.
 TEMPORAL = ("date", "time", "duration", "period")
@@ -20,6 +21,9 @@ MAX_SPARSE_FEATURES = 5_000
 def checked_rows(estimator: BaseEstimator, X: Any) -> Array:
     X, column = _dense_numbers(X), getattr(estimator, "by_in_", None)
     if column is None:
+        unnamed = not hasattr(estimator, "feature_names_in_")
+        if unnamed and is_plain(X, 2) and X.shape[1] == getattr(estimator, "n_features_in_", None):
+            return X
         return validate_data(estimator, X, dtype=np.float64, reset=False)
     columns_of(X)  # refuses what is no table
     validate_data(estimator, X, reset=False, skip_check_array=True)
@@ -37,6 +41,10 @@ def checked_training_data(estimator: BaseEstimator, X: Any, y: Any) -> tuple[Arr
             )
             validate_data(estimator, X, y, skip_check_array=True)
             return check_X_y(checked_rows(estimator, X), y, y_numeric=True)
+    if is_plain(X, 2) and is_plain(y, 1) and len(X) == len(y):
+        vars(estimator).pop("feature_names_in_", None)
+        estimator.n_features_in_ = X.shape[1]
+        return X, y
     multi_output = get_tags(estimator).target_tags.multi_output
     return validate_data(
         estimator, _dense_numbers(X), y, dtype=np.float64, y_numeric=True, multi_output=multi_output
@@ -65,6 +73,8 @@ def _dense_numbers(X: Any) -> Any:
 
 def _refuse_times(name: str, table: Any) -> None:
     """As numbers, times depend on their unit, and a missing one is a huge negative."""
+    if type(table) is np.ndarray and table.dtype.kind == "f":
+        return
     if hasattr(table, "columns") and hasattr(table, "dtypes"):
         types = table.dtypes
     else:

@@ -92,11 +92,20 @@ def check_resamples(n_resamples: Any, tail: float) -> int:
     return int(n_resamples)
 
 
+def is_plain(values: Any, ndim: int) -> bool:
+    """Whether scikit-learn's checks, which outlast a small fit, would return it unchanged."""
+    if type(values) is not np.ndarray or values.dtype != np.float64 or values.ndim != ndim:
+        return False
+    return bool(values.size and np.isfinite(values.min()) and np.isfinite(values.max()))
+
+
 def check_per_row(name: str, values: ArrayLike, n_rows: int) -> Array:
     """A finite float for each row, from an array or a single number."""
     if isinstance(values, Real):
         values = np.full(n_rows, values)
-    array = check_array(values, ensure_2d=False, dtype=np.float64, copy=True, input_name=name)
+    if not is_plain(values, 1):
+        values = check_array(values, ensure_2d=False, dtype=np.float64, input_name=name)
+    array = np.array(values)
     if array.shape != (n_rows,):
         raise ValueError(f"{name} must have shape ({n_rows},), one value a row; got {array.shape}.")
     return array
@@ -127,7 +136,8 @@ def check_noise_levels(
 
 def check_responses(y: Array) -> Array:
     """``y`` as finite floats of shape ``(n, n_outputs)``."""
-    y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+    if not is_plain(y, 1):
+        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
     return y.reshape(len(y), -1)
 
 

@@ -14,6 +14,7 @@ from .._solver.batch import Array
 from .._solver.problem import Problem
 from .._solver.workers import Workers
 from .._uncertainty.classical import Classical, classical_freedom
+from .._uncertainty.covariance import Covariance
 from .._uncertainty.known_noise import KnownNoise
 from .._uncertainty.learned_noise import LearnedNoise
 from .._uncertainty.mean_fit import MeanFit, linearise_fit, training_problem
@@ -43,12 +44,13 @@ def assemble(
     workers: Workers,
     *,
     provisional: bool = False,
+    known: tuple[Covariance, Array] | None = None,
 ) -> Fit:
     """Finish a fit whose ``members`` were found with the user's weights alone.
 
     ``refine`` adapts members to new weights. ``provisional`` ones need it in any case.
     """
-    fit = _assess(recipe, linearise_fit(sample, scaling, members, sample.precision, workers))
+    fit = _assess(recipe, linearise_fit(sample, scaling, members, sample.precision, workers, known))
     settled = SETTLED_UNDER_DECAY if members.penalty.any() else SETTLED
     # Under "auto" a parametric model keeps the estimates of plain least squares.
     for _ in range(0 if recipe.noise == "auto" and is_parametric(fit) else MAX_ROUNDS):

@@ -16,6 +16,7 @@ from .._models.parameters import Parameters
 from .._solver.batch import Array
 from .._solver.problem import Problem
 from .._solver.workers import Workers
+from .._uncertainty.covariance import Covariance
 from .._uncertainty.mean_fit import MeanFit, training_problem
 from .assemble import assemble
 from .curve_checks import broadcasts, check_jacobian, check_start, find_anchors, probe_of
@@ -77,9 +78,15 @@ class CurveRecipe(Recipe):
         if report.n_starts and not calling.broadcasts:
             # A search for each of ten folds, one call at a time, would be too slow.
             recipe = replace(recipe, p0=descent.params, n_init=1)
-        return recipe.completed(sample, descent.members, workers)
+        return recipe.completed(sample, descent.members, workers, descent.linearisation)
 
-    def completed(self, sample: Sample, minimum: Members, workers: Workers) -> Fit:
+    def completed(
+        self,
+        sample: Sample,
+        minimum: Members,
+        workers: Workers,
+        linearisation: tuple[Covariance, Array] | None = None,
+    ) -> Fit:
         """The fit, from the minimum under the user's weights."""
 
         def prepared(members: Members) -> Members:
@@ -90,7 +97,8 @@ class CurveRecipe(Recipe):
             tol = self.tolerance(sample)
             return prepared(converge(problem, members, tol=tol, max_iter=self.max_iter))
 
-        return assemble(self, sample, Scaling.identity(sample), prepared(minimum), refine, workers)
+        members, scaling = minimum if linearisation else prepared(minimum), Scaling.identity(sample)
+        return assemble(self, sample, scaling, members, refine, workers, known=linearisation)
 
     def parameters(self, fit: MeanFit) -> Parameters:
         return self.layout.parameters(cast(Curve, fit.model).parameters)
@@ -130,7 +138,7 @@ class CurveRecipe(Recipe):
 
     def curve_from(self, calling: Calling, start: Array) -> Curve:
         """With no start, NaN, no parameters count as safe."""
-        known = np.nan_to_num(start)
+        known = np.where(np.isnan(start), 0, start)
         parameters, steps = Parameters(self.names), plain_steps(known)
         curve = Curve(
             self.func, self.jac, parameters, known, steps, *calling, self.layout.free_bounds

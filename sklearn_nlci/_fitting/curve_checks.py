@@ -159,6 +159,8 @@ def _moved_by(func: Function, params: Array, anchors: Anchors, extra: Array) -> 
 
 def _gap(values: Array, expected: Array) -> float:
     """The largest difference beyond rounding, as a share of the range, whatever the offset."""
+    if (values == expected).all():
+        return 0.0
     known = np.isfinite(expected)
     if not known.all():
         values, expected = values[..., known], expected[known]

@@ -11,14 +11,16 @@ from dataclasses import replace
 from typing import NamedTuple, cast
 
 import numpy as np
+from scipy.optimize import leastsq
 
+from .._models.calls import as_argument
 from .._models.curve import Curve
 from .._models.members import Members
 from .._models.parameters import Parameters
-from .._solver.batch import Array
+from .._solver.batch import Array, dot
 from .._solver.marquardt import COLD_DAMPING, solve
 from .._solver.problem import Problem
-from .._uncertainty.covariance import Covariance, factor_covariance
+from .._uncertainty.covariance import Covariance, factor_covariance, factor_jacobian
 from .curve_quality import variation
 from .differences import plain_steps, tuned, with_long_steps
 from .minimise import polish
@@ -35,6 +37,11 @@ STRAIGHT_REACH = 0.3
 # A fit is finished once it is this many standard errors from the minimum.
 FINISHED = 1e-8
 MAX_FINISHING_STEPS = 8
+# MINPACK goes on for as long as the cost shows a gain, unless it reports this status.
+EASY_TOL, OUT_OF_STEPS = 1e-14, 5
+# Its end stands if it is within the first of these many standard errors from the minimum, and is
+# finished if within the second. The derivatives that say so must be at least this accurate.
+EASILY_FINISHED, NEARLY_FINISHED, CLEAR_DERIVATIVE = 1e-6, 1e-3, 1e-7
 # A descent has run off if it grew this many times, to gain fewer than this many tolerances.
 RUN_OFF = 10
 # On a plateau, a parameter changes the cost by less than this share, for all of the factors on
@@ -47,6 +54,8 @@ class Descent(NamedTuple):
     members: Members
     residuals: Array  # (n,) weighted
     determined: bool  # whether the parameters are, and not by the skin of the arithmetic
+    # The covariance and the leverages, if the curve is already the one of `CurveRecipe.curve_at`.
+    linearisation: tuple[Covariance, Array] | None = None
 
     @property
     def curve(self) -> Curve:
@@ -58,13 +67,15 @@ class Descent(NamedTuple):
 
     @property
     def rss(self) -> float:
-        return float(np.nan_to_num(self.residuals @ self.residuals, nan=np.inf, posinf=np.inf))
+        return float(np.fmin(self.residuals @ self.residuals, np.inf))
 
 
 def descend(problem: Problem, start: Array, *, tol: float, max_iter: int) -> Descent:
     """From ``(p,)`` of the user's parameters. Call it with floating-point errors ignored."""
-    curve = replace(cast(Curve, problem.model), tuned_at=start, steps=plain_steps(start))
     spread = float(problem.targets.std())
+    if easy := _easy_descent(problem, start, spread, min(max_iter, LEG)):
+        return easy
+    curve = replace(cast(Curve, problem.model), tuned_at=start, steps=plain_steps(start))
     curve = first = tuned(curve, start, spread)[0]
     theta, n_iter, converged = start[None], 0, False
     damping: Array | float = COLD_DAMPING
@@ -103,6 +114,48 @@ def descend(problem: Problem, start: Array, *, tol: float, max_iter: int) -> Des
         params = off_plateau(problem, descent.params[None], np.array([descent.rss]))[0]
         return descent if (params == descent.params).all() else _moved_to(params, descent, problem)
     return descent
+
+
+def _easy_descent(problem: Problem, start: Array, spread: float, max_iter: int) -> Descent | None:
+    """MINPACK's descent, if our own derivatives confirm that it ended at a clear minimum.
+
+    On one problem its steps take a tenth of the time of the batched solver's.
+    """
+    curve, x = cast(Curve, problem.model), as_argument(problem.inputs[0])
+    y, weights, per_step = problem.targets[0, 0], weights_of(problem), len(start) + 1
+    if curve.bounds is not None or not curve.broadcasts or len(y) < per_step or problem.is_large:
+        return None
+    try:
+        params, _, info, _, status = leastsq(
+            lambda params: (y - curve.func(x.copy(), *params)) * weights,
+            start,
+            full_output=True,
+            ftol=EASY_TOL,
+            xtol=EASY_TOL,
+            maxfev=max_iter * per_step,
+        )
+    except Exception:  # the function may refuse a trial point
+        return None
+    if status == OUT_OF_STEPS or not np.isfinite(info["fvec"]).all():
+        return None
+    curve, errors = tuned(
+        replace(curve, tuned_at=params, steps=plain_steps(params)), params, spread
+    )
+    problem, theta = replace(problem, model=curve), params[None]
+    jacobian = problem.whole_jacobian(theta)
+    if not (errors.max() < CLEAR_DERIVATIVE and np.isfinite(jacobian).all()):
+        return None
+    covariance = factor_jacobian(curve, [jacobian])
+    residuals, design = info["fvec"], jacobian.T @ covariance.root[0]
+    step = residuals @ design
+    distance = np.sqrt(step @ step / (residuals @ residuals) * len(y))  # in standard errors
+    if not (covariance.least_eigenvalue > MAX_CONDITION**-2 and distance < NEARLY_FINISHED):
+        return None
+    members = Members(curve, theta, problem.penalty, min(info["nfev"] // per_step, max_iter), True)
+    if distance < EASILY_FINISHED:
+        leverage = np.minimum(dot(design, design), 1)[None]
+        return Descent(members, residuals, True, (covariance, leverage))
+    return _ended(problem, _finished(problem, members, covariance), True)
 
 
 def _short_of_infinity(

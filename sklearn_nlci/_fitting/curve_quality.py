@@ -13,8 +13,9 @@ to the variance. Ann. Math. Statist. 12, 367-395.
 from typing import TypeAlias
 
 import numpy as np
+from scipy.special import ndtri
 
-from .._solver.batch import Array
+from .._solver.batch import Array, dot
 from .structure import leftover_structure
 
 Many: TypeAlias = Array | float
@@ -37,7 +38,12 @@ def looks_wrong(
     inputs: Array, y: Array, weights: Array, residuals: Array, *, trusted: bool = False
 ) -> bool:
     """Whether a better minimum is worth a search. One near its start is ``trusted``."""
-    structure = leftover_structure(inputs, residuals)
+    if len(inputs) == 1:
+        scores = np.empty(len(y))
+        scores[residuals.argsort()] = ndtri(np.arange(1, len(y) + 1) / (len(y) + 1))
+        structure = serial_structure(scores[None, _with_ties_shuffled(inputs)], len(y))[0]
+    else:
+        structure = leftover_structure(inputs, residuals)
     return bool(
         is_doubtful(residuals @ residuals, variation(y, weights), len(y), structure, trusted)
     )
@@ -52,6 +58,16 @@ def is_doubtful(rss: Many, total: Many, n_rows: Many, structure: Many, trusted: 
     return wrong & np.logical_not(rss <= 1e-20 * total)
 
 
+def serial_structure(residuals: Array, n_rows: Many) -> Array:
+    """A quick `leftover_structure`, for ``(batch, n)`` residuals in the order of one feature.
+
+    Of a row's three nearest neighbours, two are beside it and one is two places off.
+    """
+    near, next_near = (dot(residuals[:, lag:], residuals[:, :-lag]) for lag in (1, 2))
+    score = (2 * near + next_near) / dot(residuals, residuals) * np.sqrt(n_rows / 5)
+    return np.where(np.isnan(score), 0, score)
+
+
 def is_poor(
     inputs: Array, y: Array, weights: Array, residuals: Array, *, confirmed: bool = False
 ) -> bool:
@@ -61,13 +77,19 @@ def is_poor(
     total = variation(y, weights)
     if rss <= max(share * total, 1e-20 * np.sum((weights * y) ** 2)):
         return False
-    # Tied rows are stored in the order of y, which would make them seem to agree.
-    order = np.lexsort([np.random.default_rng(0).random(len(y)), *inputs[::-1]])
+    order = _with_ties_shuffled(inputs)
     y, weights, residuals = y[order], weights[order], residuals[order]
     # Differences between neighbours hold the noise, and little of any smooth signal.
     jumps = np.diff(y) ** 2 / (weights[1:] ** -2.0 + weights[:-1] ** -2.0)
     noise = min(np.sum(np.diff(residuals) ** 2) / 2, jumps.sum()) * len(y) / max(len(y) - 1, 1)
     return not rss <= max(ratio * noise, noise + share * total)
+
+
+def _with_ties_shuffled(inputs: Array) -> Array | slice:
+    """Tied rows are stored in the order of y, which would make them seem to agree."""
+    if (inputs[0, 1:] > inputs[0, :-1]).all():
+        return slice(None)
+    return np.lexsort([np.random.default_rng(0).random(inputs.shape[1]), *inputs[::-1]])
 
 
 def variation(y: Array, weights: Array) -> float:

@@ -14,6 +14,8 @@ from .._models.curve import EPSILON, RELATIVE_STEP, Curve
 from .._solver.batch import Array
 
 MAX_TUNINGS = 12
+# A derivative with this relative error needs no better step.
+PRECISE = 1e-10
 
 
 def plain_steps(params: Array) -> Array:
@@ -71,10 +73,12 @@ def tuned_steps(
         better = error < np.minimum(least_error[going], 1e-2)
         best[going] = np.where(better, steps, best[going])
         least_error[going] = np.where(better, error, least_error[going])
+        if (error < PRECISE).all():
+            break
         factor = np.where(first + second == 0, 1e3, np.fmax(np.cbrt(rounding / truncation), 0))
         factor = np.where(second < 8 * noise, np.fmax(factor, 1e-6 * scale / first), factor)
         factor = factor.clip(1e-3, 1e3)
-        done = ((error < 1e-10) | ((factor > 0.3) & (factor < 3))).all(axis=1)
+        done = ((error < PRECISE) | ((factor > 0.3) & (factor < 3))).all(axis=1)
         if done.all():
             break
         going, steps = going[~done], (steps * factor)[~done]

@@ -121,7 +121,7 @@ class Rows:
     def __init__(self, x: Array, anchors: Anchors | None) -> None:
         self.anchors = anchors
         self.x, self.place = x, np.arange(x.shape[1])
-        if len(x) == 1:
+        if len(x) == 1 and not (x[0, 1:] > x[0, :-1]).all():
             times, self.place = np.unique(x[0], return_inverse=True)
             self.x = times[None]
         self.groups = [self._laid_out(rows, horizon) for rows, horizon in self._by_horizon()]

@@ -70,6 +70,8 @@ class Curve(Model):
 
     def steps_at(self, params: Array) -> Array:
         """Central steps for ``(batch, p)`` of the user's parameters."""
+        if params.size == self.steps.size and (params == self.tuned_at).all():
+            return self.steps.reshape(params.shape)
         size, tuned_size = np.abs(params), np.abs(self.tuned_at)
         relative = np.fmin(self.steps / tuned_size, RELATIVE_STEP)
         # Squared, so that a step that was long for its parameter does not stay so.

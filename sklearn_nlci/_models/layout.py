@@ -58,7 +58,7 @@ class Layout:
     def parameters(self, fitted: Parameters) -> Parameters:
         """The user's parameters, given the map of the free ones."""
         spread = np.eye(len(self.argument_of))[:, self.free]
-        origin = np.nan_to_num(self.fixed[self.argument_of])
+        origin = np.where(np.isnan(self.fixed), 0, self.fixed)[self.argument_of]
         origin += spread @ fitted.user_values(np.zeros(len(self.free)))
         bounds = self.bounds[:, self.argument_of]
         by_level = {

@@ -147,6 +147,8 @@ def _mean_slopes(law: PowerOfMean) -> Array:
 
 def fit_power_of_sigma(rows: Rows, residuals: Residuals) -> PowerOfSigma | None:
     blank = PowerOfSigma(np.empty(0), np.empty(0))
+    if (rows.sigma == rows.sigma[0]).all():
+        return None
     if not abs(score_statistics(blank.terms(rows), residuals.values)[0]) > LEAST_SCORE:
         return None
     return blank.fitted(rows, residuals, SIGMA_POWERS[:, None] - 1, SIGMA_MARGIN)
@@ -195,10 +197,14 @@ def look_like_counts(y: Array, mean: Array, dof: float) -> bool:
 
 def score_statistics(terms: Array, residuals: Array) -> Array:
     """For each of ``(k, n)`` terms, a standard normal score of its link to the residuals' size."""
-    centred, size = terms - terms.mean(axis=-1, keepdims=True), np.abs(residuals)
-    lengths = np.linalg.norm(centred, axis=-1) * size.std(axis=-1, keepdims=True)
-    lengths[~(lengths > CONSTANT_TERM * size.mean(axis=-1, keepdims=True))] = np.inf
-    return (centred @ size[..., None])[..., 0] / lengths
+    n_rows = residuals.shape[-1]
+    table = np.concatenate([terms, np.abs(residuals)[..., None, :]], axis=-2)
+    means = table.sum(axis=-1, keepdims=True) / n_rows
+    table -= means
+    squares = np.einsum("...n,...n->...", table, table)
+    lengths = np.sqrt(squares[..., :-1] * squares[..., -1:] / n_rows)
+    lengths[~(lengths > CONSTANT_TERM * means[..., -1, :])] = np.inf
+    return (table[..., :-1, :] @ table[..., -1, :, None])[..., 0] / lengths
 
 
 def _restricted_likelihood(residuals: Residuals, log_factors: Array) -> tuple[Array, Array]:

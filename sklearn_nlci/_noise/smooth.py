@@ -66,12 +66,12 @@ def may_vary_smoothly(rows: Rows, residuals: Array) -> Array:
     """A quick look at whether `fit_smooth_law` could show a surplus, for one fit or many."""
     used = spread_rows(residuals.shape[-1], MAX_ROWS)
     variables = np.concatenate([rows.inputs[..., used], rows.mean[..., None, used]], axis=-2)
-    order, places = np.argsort(variables), np.arange(len(used))
-    ordered, ranks = np.take_along_axis(variables, order, -1), np.empty_like(order)
-    is_new = ordered != np.roll(ordered, 1, axis=-1)  # ties share the least of their ranks
-    np.put_along_axis(ranks, order, np.maximum.accumulate(places * is_new, axis=-1), -1)
-    waves = np.cos(np.pi * places[:, None] / len(used) * np.arange(1, SCORED_TERMS + 1))
-    cosines = waves[ranks].swapaxes(-1, -2).reshape(*residuals.shape[:-1], -1, len(used))
+    variables = variables.reshape(-1, len(used))
+    ranks = np.array([*map(np.ndarray.searchsorted, np.sort(variables), variables)])
+    waves = np.cos(
+        np.pi / len(used) * np.arange(len(used)) * np.arange(1, SCORED_TERMS + 1)[:, None]
+    )
+    cosines = waves.take(ranks, axis=1).swapaxes(0, 1).reshape(*residuals.shape[:-1], -1, len(used))
     return np.abs(score_statistics(cosines, residuals[..., used])).max(axis=-1) > LEAST_SCORE
 
 

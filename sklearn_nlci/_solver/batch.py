@@ -36,12 +36,10 @@ def spread_rows(n_rows: int, at_most: int) -> Array:
 
     A fixed stride could keep step with a regular design, and miss a whole group.
     """
-    edges = np.linspace(0, n_rows, min(n_rows, at_most) + 1).round().astype(int)
-    return (
-        edges[:-1]
-        if n_rows <= at_most
-        else np.random.default_rng(0).integers(edges[:-1], edges[1:])
-    )
+    if n_rows <= at_most:
+        return np.arange(n_rows)
+    edges = np.linspace(0, n_rows, at_most + 1).round().astype(int)
+    return np.random.default_rng(0).integers(edges[:-1], edges[1:])
 
 
 def take(array: Array, index: Array | slice, order: Order = "C") -> Array:

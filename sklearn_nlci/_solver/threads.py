@@ -18,7 +18,11 @@ class _SingleBlasThread:
     def __enter__(self) -> None:
         with self._lock:
             if not self._n_users:
-                self._limit.enter_context(_prepare_process().limit(limits=1, user_api="blas"))
+                # The controller's own `limit` takes a tenth of the time of a small fit.
+                for library in _prepare_process().lib_controllers:
+                    if (n_threads := library.num_threads) not in (1, None):
+                        library.set_num_threads(1)
+                        self._limit.callback(library.set_num_threads, n_threads)
             self._n_users += 1
 
     def __exit__(self, *exception: object) -> None:
@@ -47,4 +51,4 @@ def _prepare_process() -> ThreadpoolController:
     # glibc hands freed blocks back to the kernel unless it has seen a larger one freed,
     # and faulting the work arrays in again at every step costs a third of the time.
     np.empty(4_000_000)
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")

@@ -1,11 +1,13 @@
 """Factors of ``inv(J'J + L)`` at a solution, and the leverages that follow."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack, qr
+from scipy.linalg import lapack
 
 from .._solver.batch import BATCH_WORK, Array, blocks, diagonal
+from .._solver.model import Model
 from .._solver.problem import Problem
 from .._solver.workers import Workers
 
@@ -32,7 +34,8 @@ class Covariance:
 def factor_covariance(problem: Problem, theta: Array) -> Covariance:
     if problem.penalty.any():
         return _with_decay(problem, theta)
-    return _without_decay(problem, theta)
+    parts = (jacobian for _, jacobian in problem.weighted_jacobians(theta))
+    return factor_jacobian(problem.model, parts)
 
 
 def assess_members(problem: Problem, theta: Array, workers: Workers) -> tuple[Covariance, Array]:
@@ -82,20 +85,20 @@ def _with_decay(problem: Problem, theta: Array) -> Covariance:
     return Covariance(root, np.empty((n_params, 0)), scale)
 
 
-def _without_decay(problem: Problem, theta: Array) -> Covariance:
-    """QR and then SVD, since forming J'J would square the condition number."""
-    n_params = theta.shape[1]
+def factor_jacobian(model: Model, parts: Iterable[Array]) -> Covariance:
+    """Without decay: QR and then SVD, since forming J'J would square the condition number."""
+    n_params = model.n_params
     triangle = np.empty((0, n_params))
-    for _, jacobian in problem.weighted_jacobians(theta):
-        stacked = np.vstack([triangle, jacobian.reshape(n_params, -1).T])
-        triangle = qr(stacked, mode="r", check_finite=False)[0][:n_params]
+    for jacobian in parts:
+        stacked = np.concatenate([triangle, jacobian.reshape(n_params, -1).T])
+        triangle = np.triu(lapack.dgeqrf(stacked, lwork=32 * n_params)[0][:n_params])
     scale = np.hypot.reduce(triangle, axis=0, initial=0.0)
-    if problem.model.standardised:
+    if model.standardised:
         # A saturated unit's columns are rounding noise, which must not be magnified.
         scale = np.maximum(scale, 1e-6 * scale.max())
     scale[scale == 0] = 1
     _, singular, axes = np.linalg.svd(triangle / scale)
-    cutoff = max(1e-12, 10 * problem.model.derivative_error) * singular[0]
+    cutoff = max(1e-12, 10 * model.derivative_error) * singular[0]
     rank = int(np.sum(singular > cutoff))
     axes = axes.T / scale[:, None]
     return Covariance((axes[:, :rank] / singular[:rank])[None], axes[:, rank:], scale[None])

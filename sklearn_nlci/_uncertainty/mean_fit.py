@@ -101,12 +101,18 @@ class MeanFit:
 
 
 def linearise_fit(
-    sample: Sample, scaling: Scaling, members: Members, precision: Array, workers: Workers
+    sample: Sample,
+    scaling: Scaling,
+    members: Members,
+    precision: Array,
+    workers: Workers,
+    known: tuple[Covariance, Array] | None = None,
 ) -> MeanFit:
+    """``known`` holds the covariance and the leverages, if they have been worked out already."""
     problem = training_problem(members.model, sample, scaling, precision, members.penalty)
-    covariance, leverage = assess_members(problem, members.theta, workers)
+    covariance, leverage = known or assess_members(problem, members.theta, workers)
     residuals = problem.targets[0] - members.mean(problem.inputs)
-    precision = np.broadcast_to(precision, residuals.shape).copy()
+    precision = np.full(residuals.shape, precision)
     return MeanFit(sample, scaling, members, precision, covariance, residuals, leverage)
 
 

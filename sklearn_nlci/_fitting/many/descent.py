@@ -12,16 +12,21 @@ import numpy as np
 from ..._data.curves import Padded
 from ..._models.curve import Curve
 from ..._solver.batch import Array, diagonal, dot, order_for
-from ..._solver.marquardt import COLD_DAMPING, solve
+from ..._solver.marquardt import solve
 from ..._solver.normal_equations import factorise
 from ..._solver.problem import Linearisation, Problem
 from ..curve_descent import LEG, MAX_CONDITION, RUN_OFF
 from ..curve_minimum import STALLED_STEPS
+from ..curve_quality import serial_structure
 from ..differences import plain_steps, points_around, tuned_steps
 
 # A central step suits if its effect is above the first share of the responses' size, and below
 # the second of their spread. A one-sided difference then has about four digits or more.
 LEAST_EFFECT, MOST_EFFECT = 1e-10, 1e-2
+# The share of `tol` at which a descent takes its last step; and that if it may be running off.
+FINE, COARSE = 0.03, 0.1
+# Less than a search's, since the starts are typical of the curves or near their minima.
+DAMPING = 1e-3
 
 
 class Ends(NamedTuple):
@@ -55,7 +60,7 @@ def descend_quickly(curve: Curve, rows: Padded, start: Array, tol: Array, max_it
     """From ``(p,)`` or ``(batch, p)`` starts."""
     curve = replace(curve, tuned_at=start, steps=plain_steps(start), central=False)
     problem, start = rows.problem(curve), np.atleast_2d(start)
-    ends, sizes = _leg(problem, rows, start, tol * 1e-3, min(max_iter, LEG))
+    ends, sizes = _leg(problem, rows, start, tol * FINE, min(max_iter, LEG))
     effects = sizes * curve.steps_at(ends.params) ** 2
     suits = (effects > LEAST_EFFECT**2 * rows.energy[:, None]).all(axis=1)
     suits &= (effects < MOST_EFFECT**2 * rows.variation[:, None]).all(axis=1)
@@ -72,7 +77,7 @@ def descend(curve: Curve, rows: Padded, start: Array, tol: Array, max_iter: int)
         part, last = rows.select(going), ends.select(going)
         model, errors = tuned_to_each(curve, part, last.params)
         # A minimum at infinity is only crept towards, and far along the way no digits are left.
-        leg_tol = tol[going] * np.where(last.determined, 1e-3, 0.1)
+        leg_tol = tol[going] * np.where(last.determined, FINE, COARSE)
         leg = _leg(part.problem(model), part, last.params, leg_tol, min(max_iter - done, LEG))[0]
         determined = leg.determined & (errors < 1).all(axis=1)
         converged = leg.converged | (leg.n_iter == LEG) & (
@@ -97,16 +102,6 @@ def tuned_to_each(curve: Curve, rows: Padded, params: Array) -> tuple[Curve, Arr
     return replace(curve, tuned_at=params, steps=steps), errors
 
 
-def serial_structure(residuals: Array, n_rows: Array) -> Array:
-    """A quick `leftover_structure`, for ``(batch, n)`` residuals in the order of one feature.
-
-    Of a row's three nearest neighbours, two are beside it and one is two places off.
-    """
-    near, next_near = (dot(residuals[:, lag:], residuals[:, :-lag]) for lag in (1, 2))
-    score = (2 * near + next_near) / dot(residuals, residuals) * np.sqrt(n_rows / 5)
-    return np.nan_to_num(score)
-
-
 def _leg(
     problem: Problem, rows: Padded, start: Array, tol: Array, max_iter: int
 ) -> tuple[Ends, Array]:
@@ -119,7 +114,7 @@ def _leg(
         np.empty(shape, order=order),
         np.empty((*shape, shape[1]), order=order),
     )
-    solution = solve(problem, start, tol=tol, max_iter=max_iter, damping=COLD_DAMPING, ends=point)
+    solution = solve(problem, start, tol=tol, max_iter=max_iter, damping=DAMPING, ends=point)
     factor, sizes = factorise(point.system, np.zeros((1, shape[1]))), diagonal(point.system)
     determined = dot(factor.inverse_diagonal(), sizes) < MAX_CONDITION**2
     # The residuals are needed anyway, so they may as well be those of one more step.

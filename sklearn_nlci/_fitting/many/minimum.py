@@ -33,7 +33,9 @@ from .descent import Ends, descend, descend_quickly
 from .search import ROUNDS, Searcher, Standings
 
 # Curves descend together if their lengths are within this ratio, in batches of so many rows.
-LENGTH_RATIO, BATCH_ROWS = 1.5, 2**16
+LENGTH_RATIO, BATCH_ROWS = 1.5, 2**17
+# From a good start, nearly every curve converges in this many steps.
+FIRST_STEPS = 7
 
 
 class Minimum(NamedTuple):
@@ -103,7 +105,14 @@ class Plan:
         if not np.isnan(hint).all():
             for index in of_like_length(curves.n_rows, LENGTH_RATIO, BATCH_ROWS):
                 rows = curves.padded(index)
-                own.store(index, ends := self._from_hint(rows))
+                own.store(index, ends := self._descended(rows, self._starts(rows), FIRST_STEPS))
+                sound[index] = self._is_sound(rows, ends)
+            # A step of a few curves takes as long as one of hundreds, so the slow ones are pooled.
+            index = np.flatnonzero(~own.converged & np.isfinite(own.rss))
+            if len(index) and self.recipe.max_iter > FIRST_STEPS:
+                rows, steps = curves.padded(index), self.recipe.max_iter - FIRST_STEPS
+                ends = self._descended(rows, own.params[index], steps)
+                own.store(index, ends._replace(n_iter=ends.n_iter + FIRST_STEPS))
                 sound[index] = self._is_sound(rows, ends)
         found = Minimum.none(len(curves), len(hint))
         found.params[sound], found.rss[:], found.n_iter[:] = own.params[sound], own.rss, own.n_iter
@@ -132,12 +141,16 @@ class Plan:
     def _tolerance(self, rows: Padded) -> Array:
         return self.recipe.tol * np.minimum(1, TOL_OBSERVATIONS / rows.n_rows)
 
-    def _from_hint(self, rows: Padded) -> Ends:
+    def _starts(self, rows: Padded) -> Array:
         searcher, start = self.searcher, self.recipe.p0
         if np.isnan(start).any():
             found = searcher.race(rows, searcher.guesses(rows, ROUNDS[1], 0, keep_hint=True))
             start = searcher.unmirrored(rows, searcher.tamest(rows, found.params, found.cost)[0])
-        ends = descend_quickly(self.curve, rows, start, self._tolerance(rows), self.recipe.max_iter)
+        return start
+
+    def _descended(self, rows: Padded, start: Array, steps: int) -> Ends:
+        steps = min(steps, self.recipe.max_iter)
+        ends = descend_quickly(self.curve, rows, start, self._tolerance(rows), steps)
         if self.recipe.n_init is None:
             ends.params[...] = with_signs_of(self.recipe.p0, ends.params, rows.problem(self.curve))
         return ends

@@ -18,7 +18,7 @@ from ..._solver.batch import BLOCK, Array, blocks, dot, order_for
 from ..._solver.marquardt import COLD_DAMPING, solve
 from ..._solver.problem import Problem
 from ..curve_guesses import Guesser
-from ..curve_quality import is_doubtful
+from ..curve_quality import is_doubtful, serial_structure
 from ..curve_search import (
     CONSENSUS,
     HANDFUL,
@@ -29,7 +29,6 @@ from ..curve_search import (
     SAME_COST,
 )
 from ..curve_symmetries import mirror_images, wildness
-from .descent import serial_structure
 
 # The starts of each round. A curve that is in doubt after the last is searched by itself.
 ROUNDS = (2, 8, 32, N_STARTS, N_STARTS)
