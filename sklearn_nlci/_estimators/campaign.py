@@ -16,8 +16,8 @@ from .curve import CurveRegressor
 
 Item = TypeVar("Item")
 
-# A task holds curves whose lengths are within this ratio.
-LENGTH_RATIO = 8
+# Where a few slow curves set the time, a task pools all whose lengths are within this ratio.
+POOLED_RATIO = 8
 # Curves that are handled one by one share a task, up to this number.
 FEW_CURVES = 8
 # Something that fails on this many curves, from all over the data, is itself at fault.
@@ -59,9 +59,14 @@ class Tasks(Sequence[Item], Generic[Item]):
 
     @classmethod
     def in_batches(
-        cls, curves: Curves, index: Array, most_rows: int, make: Callable[[Array], Item]
+        cls,
+        curves: Curves,
+        index: Array,
+        ratio: float,
+        most_rows: int,
+        make: Callable[[Array], Item],
     ) -> "Tasks[Item]":
-        parts = of_like_length(curves.n_rows[index], LENGTH_RATIO, most_rows)
+        parts = of_like_length(curves.n_rows[index], ratio, most_rows)
         return cls([index[part] for part in parts], make)
 
     @classmethod

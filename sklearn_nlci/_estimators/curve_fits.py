@@ -9,13 +9,13 @@ import numpy as np
 
 from .._data.curves import Curves
 from .._fitting.curve import CurveRecipe
-from .._fitting.many.minimum import Minimum, Plan
+from .._fitting.many.minimum import LENGTH_RATIO, Minimum, Plan
 from .._inference.many_curves import Answers, Question, answer
 from .._models.calls import Function
 from .._models.user_function import ByName, UserFunction
 from .._solver.batch import Array
 from . import validation as check
-from .campaign import Campaign, Tasks, first_success
+from .campaign import POOLED_RATIO, Campaign, Tasks, first_success
 from .curve import CurveRegressor
 from .functions import N_NEARBY, FunctionResult
 from .reporting import collecting, reported
@@ -229,19 +229,22 @@ class CurveFits:
         def each(part: Array) -> tuple[Curves, Minimum, list[Any]]:
             return *batch(part)[:2], [self._outcomes.get(curve) for curve in part.tolist()]
 
-        def run(function: Any, tasks: Tasks[Any], label: str) -> None:
-            results = workers.map(partial(function, campaign, question), tasks, label)
+        def run(ask: Any, asked: Question, tasks: Tasks[Any], label: str) -> None:
+            results = workers.map(partial(ask, campaign, asked), tasks, label) if tasks else []
             for part, answers in zip(tasks.parts, results):
                 for stored, new in zip(whole, answers):
                     stored[part] = new
 
-        fitted = self._fitted
-        if len(batched := np.flatnonzero(~np.isnan(found.params[:, 0]))):
-            run(_ask_batch, Tasks.in_batches(curves, batched, TASK_ROWS, batch), question.method)
-        if len(left := fitted[~answered[fitted]]):
-            run(_ask_each, Tasks.one_by_one(left, each), "single curves")
+        fitted, left = self._fitted, np.flatnonzero(~np.isnan(found.params[:, 0]))
+        tasks = Tasks.in_batches(curves, left, LENGTH_RATIO, TASK_ROWS, batch)
+        run(_ask_batch, question, tasks, question.method)
+        if question.method == "profile":
+            known, left = (noise_std, varies), left[~answered[left]]
+            tasks = Tasks.in_batches(curves, left, POOLED_RATIO, TASK_ROWS, batch)
+            run(_ask_batch, question._replace(thorough=True), tasks, "irregular profiles")
+        run(_ask_each, question, Tasks.one_by_one(fitted[~answered[fitted]], each), "single curves")
         self._noise = noise_std, varies
-        reported(limits[fitted])
+        reported(limits if len(fitted) == len(self) else limits[fitted])
         return limits
 
 

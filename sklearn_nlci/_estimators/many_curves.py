@@ -12,7 +12,7 @@ from .._fitting.curve import CurveRecipe
 from .._fitting.many.minimum import Minimum, Plan
 from .._solver.batch import Array
 from .._solver.threads import numerical_work
-from .campaign import Campaign, Tasks, first_success
+from .campaign import POOLED_RATIO, Campaign, Tasks, first_success
 from .curve import CurveRegressor
 from .curve_fits import MISSING, TOO_FEW, CurveFits
 from .groups import is_missing
@@ -85,7 +85,7 @@ def fit_curves(
     # Each curve's reweighting follows a law of its own.
     campaign = Campaign(template, recipe, None if recipe.noise == "varying" else plan)
     if campaign.plan is not None:
-        tasks = Tasks.in_batches(curves, usable, TASK_ROWS, curves.select)
+        tasks = Tasks.in_batches(curves, usable, POOLED_RATIO, TASK_ROWS, curves.select)
         for part, own in zip(tasks.parts, workers.map(campaign.plan.minimise, tasks, "curves")):
             found.store(part, own)
     if len(left := usable[np.isnan(found.params[usable, 0])]):

@@ -17,10 +17,10 @@ from .._models.calls import as_argument
 from .._models.curve import Curve
 from .._models.members import Members
 from .._models.parameters import Parameters
-from .._solver.batch import Array, dot
+from .._solver.batch import Array
 from .._solver.marquardt import COLD_DAMPING, solve
 from .._solver.problem import Problem
-from .._uncertainty.covariance import Covariance, factor_covariance, factor_jacobian
+from .._uncertainty.covariance import Covariance, factor_covariance, factor_jacobian, leverages
 from .curve_quality import variation
 from .differences import plain_steps, tuned, with_long_steps
 from .minimise import polish
@@ -146,14 +146,14 @@ def _easy_descent(problem: Problem, start: Array, spread: float, max_iter: int) 
     if not (errors.max() < CLEAR_DERIVATIVE and np.isfinite(jacobian).all()):
         return None
     covariance = factor_jacobian(curve, [jacobian])
-    residuals, design = info["fvec"], jacobian.T @ covariance.root[0]
-    step = residuals @ design
+    residuals = info["fvec"]
+    step = jacobian @ residuals @ covariance.root[0]
     distance = np.sqrt(step @ step / (residuals @ residuals) * len(y))  # in standard errors
     if not (covariance.least_eigenvalue > MAX_CONDITION**-2 and distance < NEARLY_FINISHED):
         return None
     members = Members(curve, theta, problem.penalty, min(info["nfev"] // per_step, max_iter), True)
     if distance < EASILY_FINISHED:
-        leverage = np.minimum(dot(design, design), 1)[None]
+        leverage = leverages(covariance.root[0], jacobian[:, None])
         return Descent(members, residuals, True, (covariance, leverage))
     return _ended(problem, _finished(problem, members, covariance), True)
 

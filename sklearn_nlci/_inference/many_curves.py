@@ -22,11 +22,16 @@ from .._models.quantity import ParameterValues, Quantity
 from .._models.user_function import UserFunction
 from .._solver.batch import Array, dot, order_for
 from .._uncertainty.base import Uncertainty
-from .profile.challenge import challenge
+from .profile.branches import quick_limits
+from .profile.challenge import at_wall, challenge
 from .profile.limits import is_resolved
 from .profile.pinned import Limits
 from .profile.region import near_one, through_infinity
 from .profile.tasks import Task, walk_own_branch
+from .profile.walk import FIRST_STEPS
+
+# The whole batch waits for a refit that creeps along a valley. The walk's next one carries it on.
+REFIT_STEPS = 60
 
 
 class Question(NamedTuple):
@@ -36,11 +41,12 @@ class Question(NamedTuple):
     level: float
     function: UserFunction | None = None
     positions: Array | None = None
+    thorough: bool = False  # if not, a curve with an irregular profile is left unanswered
 
 
 class Answers(NamedTuple):
     limits: Array  # (n_curves, m, 2)
-    answered: Array  # the other curves must be asked one by one
+    answered: Array  # the other curves need more care
     noise_std: Array
     noise_varies: Array
 
@@ -87,10 +93,12 @@ def answer(
         )
     distances = wanted.critical * np.sqrt(wanted.scale * wanted.unit_variance)
     distances = np.repeat(distances[..., None], 2, axis=2)
-    if question.method == "profile":
-        batch.profile(wanted, of_parameters, distances)
-    limits = wanted.quantity.confined(wanted.centre[..., None] + distances * [-1, 1])
     answered = spread.determined
+    if question.method == "profile" and question.thorough:
+        batch.profile(wanted, of_parameters, distances)
+    elif question.method == "profile":
+        answered = answered & batch.profile_quickly(wanted, of_parameters, distances)
+    limits = wanted.quantity.confined(wanted.centre[..., None] + distances * [-1, 1])
     if question.function is not None:  # one that is flat here may move in steps
         answered = answered & (wanted.unit_variance != 0).all(axis=1)
     return Answers(limits, answered, noise_std, noise_varies)
@@ -124,6 +132,22 @@ class _Batch:
             estimate = fit.uncertainty.estimate(own)
             scale[k], critical[k] = estimate.scale[0], -stdtrit(estimate.dof[0], tail)
         return _Cells(quantity, centre, unit_variance, scale, critical)
+
+    def profile_quickly(self, wanted: _Cells, parameters: _Cells, distances: Array) -> Array:
+        """`profile` by Newton's method alone, and for which curves that is enough."""
+        enough = np.isnan(self.found.rival[:, 0])
+        for cells in (wanted,) if wanted is parameters else (parameters, wanted):
+            task, places = self._task(cells)
+            if not len(places[0]):
+                continue
+            limits = replace(task.limits, max_iter=min(task.limits.max_iter, FIRST_STEPS))
+            distance, ends, regular = quick_limits(limits, task.root, task.guess, task.size, False)
+            if cells is wanted:
+                distances[places], regular = distance, regular & ~at_wall(ends)
+            else:
+                regular = near_one((distance / task.guess)[:, None])
+            enough[places[0][~regular]] = False
+        return enough
 
     def profile(self, wanted: _Cells, parameters: _Cells, distances: Array) -> None:
         """Replace the ``(n_curves, m, 2)`` linearised distances by the profiles' own."""
@@ -173,7 +197,7 @@ class _Batch:
             threshold=threshold,
             noise=np.zeros(len(curves)),
             accuracy=Uncertainty.profile_accuracy,
-            max_iter=self.plan.recipe.max_iter,
+            max_iter=min(self.plan.recipe.max_iter, REFIT_STEPS),
         )
         bounds = cells.quantity.confined(np.tile([-np.inf, np.inf], (*cells.quantity.shape, 1)))
         guess = np.sqrt(threshold * cells.unit_variance[curves, columns])

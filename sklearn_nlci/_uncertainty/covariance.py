@@ -53,10 +53,10 @@ def assess_members(problem: Problem, theta: Array, workers: Workers) -> tuple[Co
 
 def _assess(task: tuple[Problem, Array]) -> tuple[Covariance, Array]:
     covariance = factor_covariance(*task)
-    return covariance, _leverages(*task, covariance).sum(axis=0)
+    return covariance, _member_leverages(*task, covariance).sum(axis=0)
 
 
-def _leverages(problem: Problem, theta: Array, covariance: Covariance) -> Array:
+def _member_leverages(problem: Problem, theta: Array, covariance: Covariance) -> Array:
     """The diagonal of each member's hat matrix, ``(members, n_outputs, n)``."""
     root = covariance.root
     # Their error grows only with the root of the condition number.
@@ -65,9 +65,14 @@ def _leverages(problem: Problem, theta: Array, covariance: Covariance) -> Array:
     result = np.empty((len(theta), *problem.targets.shape[1:]))
     for member in range(len(theta)):
         for rows, jacobian in problem.weighted_jacobians(theta[[member]]):
-            whitened = np.tensordot(root[member], jacobian[0], axes=(0, 0))
-            result[member, :, rows] = np.einsum("rqn,rqn->qn", whitened, whitened)
-    return np.minimum(result, 1)
+            result[member, :, rows] = leverages(root[member], jacobian[0])
+    return result
+
+
+def leverages(root: Array, jacobian: Array) -> Array:
+    """For a ``(p, n_outputs, n)`` weighted Jacobian."""
+    whitened = root.T @ jacobian.reshape(len(root), -1)
+    return np.minimum(np.einsum("rn,rn->n", whitened, whitened), 1).reshape(jacobian.shape[1:])
 
 
 def _with_decay(problem: Problem, theta: Array) -> Covariance:

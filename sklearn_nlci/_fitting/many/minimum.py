@@ -183,6 +183,7 @@ class Plan:
             ends = descend(
                 self.curve, part, start[index], self._tolerance(part), self.recipe.max_iter
             )
+            ends.params[...] = with_signs_of(self.recipe.p0, ends.params, part.problem(self.curve))
             own.store(index, ends._replace(n_iter=ends.n_iter + own.n_iter[index]))
             settled[index] = ends.converged & ~may_be_alias(self.curve, ends.params, part.inputs)
         loose = np.flatnonzero(settled & ~own.determined)
