@@ -5,6 +5,9 @@ from scipy.optimize import brentq, curve_fit, leastsq
 from scipy.special import expit
 from scipy.stats import t as student
 
+# The estimators' default: a refit ends when a step gains less than this share of its cost.
+TOL = 1e-5
+
 
 class LogisticSum:
     """Values and analytic Jacobians, with parameters in the order of ``params_``."""
@@ -54,15 +57,16 @@ class DecayedTanhSum:
         return np.sum(self.residuals(theta, y) ** 2)
 
     def refit(self, start, y):
-        return leastsq(self.residuals, start, (y,), self.jacobian, col_deriv=True, maxfev=1000)[0]
+        return leastsq(
+            self.residuals, start, (y,), self.jacobian, col_deriv=True, ftol=TOL, maxfev=1000
+        )[0]
 
 
 def leastsq_refits(X, samples, start, n_units):
     """The baseline: MINPACK in a loop, warm-started, with an analytic Jacobian."""
     model = LogisticSum(X, n_units)
-    return np.array(
-        [leastsq(model.residuals, start, (y,), model.jacobian, col_deriv=True)[0] for y in samples]
-    )
+    options = {"Dfun": model.jacobian, "col_deriv": True, "ftol": TOL}
+    return np.array([leastsq(model.residuals, start, (y,), **options)[0] for y in samples])
 
 
 def percentile_limits(predict, refits):
@@ -71,7 +75,7 @@ def percentile_limits(predict, refits):
 
 
 def curve_fit_refits(func, x, samples, start):
-    return np.array([curve_fit(func, x, y, start, maxfev=100_000)[0] for y in samples])
+    return np.array([curve_fit(func, x, y, start, ftol=TOL, maxfev=100_000)[0] for y in samples])
 
 
 def brentq_profile(X, y, start, n_units, X_new):

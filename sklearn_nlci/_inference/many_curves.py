@@ -30,9 +30,6 @@ from .profile.region import near_one, through_infinity
 from .profile.tasks import Task, walk_own_branch
 from .profile.walk import FIRST_STEPS
 
-# The whole batch waits for a refit that creeps along a valley. The walk's next one carries it on.
-REFIT_STEPS = 60
-
 
 class Question(NamedTuple):
     """Limits for the user's parameters or, with a ``function``, for that of some of them."""
@@ -197,7 +194,7 @@ class _Batch:
             threshold=threshold,
             noise=np.zeros(len(curves)),
             accuracy=Uncertainty.profile_accuracy,
-            max_iter=min(self.plan.recipe.max_iter, REFIT_STEPS),
+            max_iter=self.plan.recipe.max_iter,
         )
         bounds = cells.quantity.confined(np.tile([-np.inf, np.inf], (*cells.quantity.shape, 1)))
         guess = np.sqrt(threshold * cells.unit_variance[curves, columns])
