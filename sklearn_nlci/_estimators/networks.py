@@ -128,7 +128,8 @@ class LogisticSumRegressor(_BaseNetwork):
         The most iterations of each run of the solver, in fits and refits.
     tol : float, default=1e-5
         A refit ends when a step would gain less than this share of its cost. Fits with
-        ``alpha=0`` go on to full precision.
+        ``alpha=0`` go on to full precision. With ``alpha="auto"``, refits may also leave a share
+        of their gain: a tenth, or ``10_000 * tol`` if that is less.
     n_jobs : int, default=None
         How many joblib workers share the starts and refits. It never changes a result.
     random_state : int, RandomState or Generator, default=None
@@ -256,7 +257,8 @@ class NetworkRegressor(_BaseNetwork):
         The most iterations of each run of the solver, in fits and refits.
     tol : float, default=1e-5
         A refit ends when a step would gain less than this share of its cost. Fits with
-        ``alpha=0`` go on to full precision.
+        ``alpha=0`` go on to full precision. With ``alpha="auto"``, refits may also leave a share
+        of their gain: a tenth, or ``10_000 * tol`` if that is less.
     n_jobs : int, default=None
         How many joblib workers share the starts and refits. It never changes a result.
     random_state : int, RandomState or Generator, default=None

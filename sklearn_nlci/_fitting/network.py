@@ -29,6 +29,8 @@ MAX_MATRIX_ELEMENTS = 8 * MAX_WEIGHTS**2
 RACE_ROWS = 10_000
 # Starts that are averaged. More cost their share of time, and narrow the intervals very little.
 N_MEMBERS = 4
+# Conformal limits join all the folds, which is an average too, so each needs fewer starts.
+N_FOLDS, FOLD_MEMBERS = 5, 2
 # The steepness of starting units when the evidence is there to sharpen them.
 GENTLE = 0.6
 # When it is not: with one input, where a unit should span a part of the range, and with more.
@@ -37,6 +39,9 @@ STEEP_ALONE, STEEP_AMONG_MANY = 1.5, 1.0
 STEEPNESS_SPREAD = 0.5
 # Plain least squares races as many starts as fit these multiply-adds in a step, up to so many.
 RACE_WORK, MOST_STARTS = 2e7, 48
+# The last tenth of a refit's gain takes nine tenths of its steps, in valleys that barely change a
+# prediction. The default `tol` leaves it, as training does.
+ROUGHNESS_PER_TOL, MOST_ROUGHNESS = 1e4, 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +82,14 @@ class NetworkRecipe(Recipe):
         # A fixed decay that settles no weight leaves the textbook model, and its intervals.
         settled_by_decay = fit.model.n_params - fit.effective_params
         return 1.0 if self.alpha is None else float(np.clip(settled_by_decay, 0, 1))
+
+    def roughness(self) -> float:
+        return min(ROUGHNESS_PER_TOL * self.tol, MOST_ROUGHNESS) if self.alpha is None else 0.0
+
+    def for_folds(self) -> tuple[int, Recipe]:
+        if self.alpha is not None:
+            return super().for_folds()
+        return N_FOLDS, replace(self, n_init=self.n_init or FOLD_MEMBERS)
 
     def other_solutions(self, fit: Fit) -> Array:
         network, course = cast(Network, fit.model), fit.problem.thinned(RACE_ROWS)

@@ -23,6 +23,9 @@ Result = TypeVar("Result")
 
 # Beyond this many observations `tol` shrinks, to stay small beside the cost of one.
 TOL_OBSERVATIONS = 1000
+N_FOLDS = 10
+# Refits whose steps take fewer multiply-adds than this can all afford to converge.
+QUICK_STEP = 1e5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +65,14 @@ class Recipe(ABC):
         """From 0 for a model whose form is trusted, to 1 for one that only follows the data."""
         return 0.0
 
+    def roughness(self) -> float:
+        """The share of a refit's gain that it may leave, if the fit itself stops early too."""
+        return 0.0
+
+    def for_folds(self) -> tuple[int, "Recipe"]:
+        """How many folds conformal limits have, and how each is fitted."""
+        return N_FOLDS, self
+
     def tolerance(self, sample: Sample) -> float:
         """``tol`` for these rows."""
         return self.tol * min(1, TOL_OBSERVATIONS / sample.Y.size)
@@ -96,6 +107,11 @@ class Fit(MeanFit):
     @property
     def variance(self) -> Array:
         return self.uncertainty.variance
+
+    @cached_property
+    def roughness(self) -> float:
+        """`Recipe.roughness`, where it saves any time worth having."""
+        return self.recipe.roughness() if self.problem.step_work > QUICK_STEP else 0.0
 
     @cached_property
     def parameters(self) -> Parameters:

@@ -14,27 +14,37 @@ from .record import Fit
 SINGLE_PRECISION_STEPS = 8
 # Decay bounds the condition, and makes every refit slow.
 SINGLE_PRECISION_STEPS_UNDER_DECAY = 80
+# A first step fails about half the time without this many times the least decay as its damping.
+DAMPING_PER_DECAY = 4.0
 # A refit is tried from elsewhere if that looks within this many s^2 of doing better.
 RIVAL_MARGIN = 0.25
 # A valley is straight if its ends are within this many s of the linearisation.
 STRAIGHT = 10
 
 
-def refit_all(fit: Fit, problem: Problem, start: Array) -> tuple[Array, Array, Array]:
-    """Solutions, their costs, and whether they converged. Failures are retried."""
+def refit_all(
+    fit: Fit, problem: Problem, start: Array, rough: float = 0.0
+) -> tuple[Array, Array, Array]:
+    """Solutions, their costs, and whether they converged. Failures are retried.
+
+    ``rough`` is as in `solve`, for refits that start at the fit.
+    """
     max_iter = fit.recipe.max_iter
     tol = fit.recipe.tolerance(fit.sample)
     # A sample with few distinct rows can be fitted exactly, and its cost sets no scale.
     negligible = 0.1 * tol * fit.variance.min() * fit.residual_dof
-    run = partial(solve, tol=tol, max_iter=max_iter, negligible=negligible, reuse_gram=True)
-    if _bears_single_precision(fit):
+    run = partial(
+        solve, tol=tol, max_iter=max_iter, negligible=negligible, rough=rough, reuse_gram=not rough
+    )
+    first = partial(run, damping=damping_like_decay(fit)) if rough else run
+    if bears_single_precision(fit):
         budget = (
             SINGLE_PRECISION_STEPS_UNDER_DECAY if problem.penalty.any() else SINGLE_PRECISION_STEPS
         )
         steps = min(budget, max_iter)
-        theta, cost, converged, *_ = run(problem.in_single_precision(), start, max_iter=steps)
+        theta, cost, converged, *_ = first(problem.in_single_precision(), start, max_iter=steps)
     else:
-        theta, cost, converged, *_ = run(problem, start)
+        theta, cost, converged, *_ = first(problem, start)
     for damping in (WARM_DAMPING, COLD_DAMPING):
         if len(again := np.flatnonzero(~converged)):
             retry = run(problem.select(again), theta[again], damping=damping)
@@ -42,7 +52,14 @@ def refit_all(fit: Fit, problem: Problem, start: Array) -> tuple[Array, Array, A
     return theta, cost, converged
 
 
-def _bears_single_precision(fit: Fit) -> bool:
+def damping_like_decay(fit: Fit) -> float:
+    """One that keeps a first step within the part of the prior that linearisation can span."""
+    penalty = fit.members.penalty
+    information = np.maximum(fit.covariance.column_scale**2 - penalty, 0).mean()
+    return float(DAMPING_PER_DECAY * penalty[penalty > 0].min() / (information + 1e-12))
+
+
+def bears_single_precision(fit: Fit) -> bool:
     noise = np.sqrt(fit.variance.min() / fit.precision.max())
     least_eigenvalue = fit.covariance.least_eigenvalue
     return fit.model.standardised and single_precision_suffices(least_eigenvalue, noise)

@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from .._fitting.record import Fit
-from .._fitting.refitting import refit_all, seek_better_minima
+from .._fitting.refitting import bears_single_precision, refit_all, seek_better_minima
 from .._models.quantity import Quantity
 from .._solver.batch import BLOCK, Array, blocks, dot
 from .._solver.normal_equations import factorise, gram_diagonal
@@ -142,6 +142,8 @@ class Replicates:
                 problem = self.resampler.draw(members, chunk.seed)
             else:
                 problem = self.resampler.template(members)
+            if self.fit.roughness and bears_single_precision(self.fit):
+                problem = problem.in_single_precision()
             for part in self._parts(chunk.part, problem.n_cells):
                 own = problem.select(slice(part.start - first, part.stop - first))
                 yield part, own.linearise(self.theta[part]).system
@@ -194,7 +196,7 @@ def _refit_chunk(resampler: Resampler, cold: bool, chunk: Chunk) -> tuple[Array,
     if cold:
         fresh = fit.recipe.fresh_starts(fit, len(members), np.random.default_rng(chunk.seed))
         start = start if fresh is None else fresh
-    theta, cost, converged = refit_all(fit, problem, start)
+    theta, cost, converged = refit_all(fit, problem, start, 0 if cold else fit.roughness)
     seek_better_minima(fit, problem, theta, cost, converged)
     if fit.model.n_outputs == 1:
         squares = (cost - dot(problem.penalty * theta, theta))[:, None]

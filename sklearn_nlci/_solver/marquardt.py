@@ -136,11 +136,13 @@ def solve(
     max_iter: int,
     damping: Array | float = WARM_DAMPING,
     negligible: float = 0.0,
+    rough: float = 0.0,
     reuse_gram: bool = False,
     ends: Linearisation | None = None,
 ) -> Solution:
     """Minimise each cost until a step would gain less than ``tol`` of it, plus ``negligible``.
 
+    A ``rough`` search also ends when a step would gain less than that share of its gain so far.
     With ``reuse_gram`` the search keeps ``J'J`` over every other step while nearly all steps are
     short and go as predicted. Its solutions then depend, within ``tol``, on the batch.
     ``ends`` is filled with each problem's last linearisation.
@@ -155,7 +157,7 @@ def solve(
         np.empty(n_problems),
     )
     active = np.arange(n_problems)
-    rules = StoppingRules(problem, search.cost, tol, negligible)
+    rules = StoppingRules(problem, search.cost, tol, negligible, rough)
     ratio = np.zeros(n_problems)
     for iteration in range(max_iter + 1):
         step, gain = search.propose()

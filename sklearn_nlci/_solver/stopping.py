@@ -27,14 +27,14 @@ class StoppingRules:
     """The rules, with what they remember about each unfinished problem."""
 
     def __init__(
-        self, problem: Problem, cost: Array, tol: Array | float, negligible: float
+        self, problem: Problem, cost: Array, tol: Array | float, negligible: float, rough: float
     ) -> None:
         rounding = _cost_of_rounding(problem) if problem.rounding is None else problem.rounding
         rounding = np.full(len(cost), rounding)
         self.tol, self.negligible = np.full(len(cost), tol), negligible + rounding
         self.exactness = NETWORK_EXACTNESS * rounding * problem.model.standardised
         self.patience = np.full(len(cost), FIRST_PATIENCE)
-        self.earlier_cost = cost.copy()
+        self.earlier_cost, self.first_cost, self.rough = cost.copy(), cost.copy(), rough
 
     def judge(
         self, iteration: int, cost: Array, gain: Array, n_failures: Array
@@ -42,6 +42,8 @@ class StoppingRules:
         """Which problems have converged, and which can make no further step."""
         stuck = n_failures >= MAX_FAILURES
         converged = self._promises_little(cost, gain) | (stuck & np.isfinite(gain))
+        if self.rough:
+            converged |= (n_failures == 0) & (gain < self.rough * (self.first_cost - cost))
         if iteration % CRAWL_STEPS == 0:
             converged |= self._crawls(cost) & (iteration > CRAWL_STEPS)
             self.earlier_cost = cost.copy()
@@ -58,7 +60,7 @@ class StoppingRules:
 
     def keep(self, index: Array) -> None:
         self.tol, self.patience = self.tol[index], self.patience[index]
-        self.earlier_cost = self.earlier_cost[index]
+        self.earlier_cost, self.first_cost = self.earlier_cost[index], self.first_cost[index]
         self.negligible, self.exactness = self.negligible[index], self.exactness[index]
 
     def _promises_little(self, cost: Array, gain: Array) -> Array:

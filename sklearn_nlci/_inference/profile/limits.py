@@ -26,7 +26,7 @@ from ..delta import limits_from_deviations
 from .challenge import challenge
 from .pinned import Limits, Point
 from .region import has_tangled_region, landmarks
-from .tasks import Task, make_task, walk_own_branch
+from .tasks import Minima, Task, make_task, walk_own_branch
 
 # The work of one step of a task, the most limits in one, and the steps that a limit takes.
 TASK_WORK, MAX_TASK, TYPICAL_STEPS = 3e8, 2000, 20
@@ -48,15 +48,13 @@ def profile_deviations(fit: Fit, estimate: Estimate, scores: Array, workers: Wor
     variances = np.repeat(variances[..., None], scores.shape[-1], axis=-1)
     sought = fit.uncertainty.profile_scores(estimate, scores)
     thresholds = estimate.scale[..., None] * sought**2
-    problem = fit.problem
-    theta = fit.uncertainty.minima(fit.recipe.tolerance(fit.sample), fit.recipe.max_iter)
-    costs = problem.cost(theta, problem.sum_of_squares(theta))
+    problem, costs = fit.problem, fit.remembered(Minima.of).cost
     resolved = is_resolved(estimate.scale[..., None], thresholds, costs.max(), fit.rounding)
 
     tasks: list[Task] = []
     places: list[tuple[Any, ...]] = []
     task_size = int(np.clip(TASK_WORK / problem.step_work, 2, MAX_TASK))
-    for member, cost in enumerate(costs):
+    for member in range(len(costs)):
         defined = np.isfinite(estimate.values[member, ..., None]) & (variances[member] > 0)
         if estimate.quantity.same_at_every_minimum:
             defined &= np.isfinite(variances[member])  # a row outside the span of the data
@@ -64,7 +62,7 @@ def profile_deviations(fit: Fit, estimate: Estimate, scores: Array, workers: Wor
         for part in blocks(len(wanted[0]), task_size):
             cells = tuple(index[part] for index in wanted)
             places.append((member, *cells))
-            tasks.append(make_task(fit, estimate, sought, member, theta[member], cost, cells))
+            tasks.append(make_task(fit, estimate, sought, member, cells))
     workers = workers.for_work(TYPICAL_STEPS * variances.size * problem.step_work)
     for place, distances in zip(places, _find_all(fit, tasks, workers)):
         variances[place] = (distances / scores[place[1:]]) ** 2

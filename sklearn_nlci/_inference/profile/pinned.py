@@ -55,6 +55,8 @@ class Limits:
     noise: Array  # a new observation's variance over s^2, or zero
     accuracy: float
     max_iter: int
+    refit_error: float = REFIT_ERROR
+    least_damping: float = 0.0
 
     def __len__(self) -> int:
         return len(self.signs)
@@ -113,9 +115,9 @@ class Limits:
         solution = solve(
             replace(self.problem, pin=Pin(self.quantity, targets, weights)),
             start,
-            tol=REFIT_ERROR * self.accuracy * self.threshold / (self.cost + self.threshold),
+            tol=self.refit_error * self.accuracy * self.threshold / (self.cost + self.threshold),
             max_iter=max_iter,
-            damping=damping,
+            damping=np.maximum(damping, self.least_damping),
         )
         force = (aim - self.distances(solution.theta)) / (slack + self.noise)
         cost = solution.cost - slack * force**2

@@ -88,12 +88,10 @@ def regions_apart(fit: Fit, limits: Array, level: float) -> list[str]:
 
 def _parameter_task(fit: Fit, level: float = LEVEL) -> Task:
     """The lower and the upper limit of each parameter that is not fixed."""
-    estimate, theta = fit.uncertainty.estimate(fit.parameter_values), fit.members.theta
+    estimate = fit.uncertainty.estimate(fit.parameter_values)
     scores = critical_values(fit, estimate, level)[..., None] * [-1, 1]
     cells = np.nonzero(scores * np.any(fit.parameters.matrix, axis=1, keepdims=True))
-    return make_task(
-        fit, estimate, scores, 0, theta[0], fit.problem.sum_of_squares(theta)[0], cells
-    )
+    return make_task(fit, estimate, scores, 0, cells)
 
 
 def near_one(ratios: Array) -> Array:

@@ -1,11 +1,14 @@
 """A batch of one member's limits, and the walk along their own branches."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._fitting.record import Fit
+from ..._fitting.refitting import damping_like_decay
 from ..._solver.batch import Array
+from ..._uncertainty.covariance import factor_covariance
 from ..._uncertainty.estimate import Estimate
 from .branches import careful_limits, quick_limits
 from .challenge import at_wall, function_gives_up
@@ -22,15 +25,28 @@ class Task(NamedTuple):
     room: Array  # its distance to the quantity's bound
 
 
+class Minima(NamedTuple):
+    """Of each member."""
+
+    theta: Array
+    cost: Array
+    root: Array
+
+    @classmethod
+    def of(cls, fit: Fit) -> "Minima":
+        problem, root, rough = fit.problem, fit.covariance.root, fit.roughness
+        # No closer than the refits that are compared with it. The cost is about s^2 for each cell.
+        tol = max(fit.recipe.tolerance(fit.sample), rough / problem.n_cells)
+        theta = fit.uncertainty.minima(tol, fit.recipe.max_iter)
+        if rough:  # training stopped some way off
+            root = factor_covariance(problem, theta).root
+        return cls(theta, problem.cost(theta, problem.sum_of_squares(theta)), root)
+
+
 def make_task(
-    fit: Fit,
-    estimate: Estimate,
-    scores: Array,
-    member: int,
-    theta: Array,
-    cost: float,
-    cells: tuple[Array, ...],
+    fit: Fit, estimate: Estimate, scores: Array, member: int, cells: tuple[Array, ...]
 ) -> Task:
+    theta, cost, root = (part[member] for part in fit.remembered(Minima.of))
     rows, columns, _ = cells
     quantity, scale = estimate.quantity.for_refits(), estimate.scale[rows, columns]
     centre = quantity.select(columns).values(theta[None])[0, rows, np.arange(len(rows))]
@@ -48,6 +64,15 @@ def make_task(
         accuracy=fit.uncertainty.profile_accuracy,
         max_iter=fit.recipe.max_iter,
     )
+    if rough := fit.roughness:
+        # A walk ends within three accuracies, and its last correction removes most of that.
+        accuracy = max(limits.accuracy, rough / 3)
+        limits = replace(
+            limits,
+            accuracy=accuracy,
+            refit_error=max(limits.refit_error, rough / 3 / accuracy),
+            least_damping=damping_like_decay(fit),
+        )
     size = np.maximum(
         np.abs(centre), estimate.quantity.gain[rows, columns] * np.ptp(problem.targets)
     )
@@ -56,7 +81,7 @@ def make_task(
     )
     ends = quantity.confined(np.copysign(np.inf, scores))[cells]
     room = np.abs(ends - centre)
-    return Task(limits, fit.covariance.root[member, None], np.where(size > 0, size, 1), guess, room)
+    return Task(limits, root[None], np.where(size > 0, size, 1), guess, room)
 
 
 def walk_own_branch(trust_quick: bool, task: Task) -> tuple[Array, Point, Array, Array]:

@@ -66,7 +66,7 @@ def walk(
             limits.max_iter if attempt else min(limits.max_iter, FIRST_STEPS), damping
         )
         if (confirmed := _at_threshold(limits, point)).any():
-            result[state.index[confirmed]] = _corrected(point, span)[confirmed]
+            result[state.index[confirmed]] = _corrected(limits, point, span)[confirmed]
             reached.store(state.index[confirmed], point.select(confirmed))
             if confirmed.all():
                 break
@@ -167,7 +167,8 @@ def _at_threshold(limits: Limits, point: Point) -> Array:
     return close & point.converged & (point.distance > 0) & (point.slope > 0)
 
 
-def _corrected(point: Point, span: Array) -> Array:
+def _corrected(limits: Limits, point: Point, span: Array) -> Array:
     """The distance after one last step of Newton's, if that is short enough to take on trust."""
     step = (1 - point.ratio) / point.slope
-    return point.distance + np.where(np.abs(step) < TRUSTED_STEP * span, step, 0)
+    trusted = max(TRUSTED_STEP, 5 * limits.accuracy)
+    return point.distance + np.where(np.abs(step) < trusted * span, step, 0)
