@@ -46,6 +46,16 @@ CAMPAIGNS = {
         peak, [5, 5, 1, 0.5], [(3, 10), (4, 6), (0.8, 1.6), (0, 1)], lambda u: 10 * u, 0.2
     ),
 }
+# The start suits few of these curves, and many do not determine their parameters.
+HARD_CAMPAIGNS = {
+    "logistic, partial": CAMPAIGNS["logistic"]._replace(
+        ranges=[(-5, 10), (60, 120), (0.02, 60), (0.5, 3)], noise=8.0
+    ),
+    "logistic, flat": CAMPAIGNS["logistic"]._replace(
+        ranges=[(100, 100), (100, 100), (1, 1), (1, 1)]
+    ),
+    "peak, anywhere": CAMPAIGNS["peak"]._replace(ranges=[(2, 10), (1, 9), (0.3, 1), (0, 1)]),
+}
 
 
 def simulate(campaign, n_curves, seed=0):

@@ -39,6 +39,13 @@ def timed(function, repeats=1):
     return result, min(times)
 
 
+def in_turns(functions, repeats):
+    """Each one's last result and least time. Taking turns, they share any load on the machine."""
+    rounds = [[timed(function) for function in functions] for _ in range(repeats)]
+    seconds = np.min([[time for _, time in own] for own in rounds], axis=0)
+    return [result for result, _ in rounds[-1]], seconds.tolist()
+
+
 def covered(limits, y):
     return (limits[..., 0] <= y) & (y <= limits[..., 1])
 

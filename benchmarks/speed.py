@@ -1,22 +1,30 @@
-"""Time each public call on one core, beside the fastest peer, with the answers checked.
+"""Time the public calls on one core, on small and large inputs.
 
-A peer that loops over resamples is timed on some of them and scaled up. --concrete names
+The first table sets each call beside one peer that does the same job, and checks the answers where
+both aim at the same numbers. The second has the calls that no peer makes. A peer that loops over
+resamples gets our tolerance, and where marked "scaled" is timed on some of them. --concrete names
 the concrete-strength table, as a CSV file whose last column is the response.
 """
 
+import subprocess
+import sys
 import warnings
+from functools import partial
 
 import baselines
+import lmfit
 import numpy as np
-from harness import arguments, read_csv, report, timed
+from calls import SIZES, calls_at, dose_data, dose_response, friedman_data, series_of
+from harness import arguments, in_turns, read_csv, report, timed
 from peers import gaussian_process, mapie_mlp, matern_process
 from scipy.optimize import curve_fit, leastsq
 from scipy.special import expit
+from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.model_selection import KFold
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from statsmodels.stats.diagnostic import breaks_cusumolsresid
 from statsmodels.tsa.ar_model import AutoReg
 from threadpoolctl import threadpool_limits
 
@@ -29,7 +37,7 @@ from sklearn_nlci import (
     simulate_coverage,
 )
 from sklearn_nlci.datasets import load_two_logistics
-from sklearn_nlci.timeseries import Forecaster, make_windows, stability_test
+from sklearn_nlci.timeseries import Forecaster
 
 B = 10_000
 SHAPES = {
@@ -39,27 +47,30 @@ SHAPES = {
 }
 
 
-def row(call, seconds, peer, peer_seconds, check=""):
+def row(call, ours, peer, theirs, check=None, repeats=5, scale=1):
+    """``check`` takes the two results. The peer does the job divided by ``scale``."""
+    results, (seconds, peer_seconds) = in_turns([ours, theirs], repeats)
     return {
         "call": call,
         "ms": 1e3 * seconds,
-        "peer": peer,
-        "peer ms": 1e3 * peer_seconds,
-        "ratio": peer_seconds / seconds,
-        "check": check,
+        "peer": peer + ", scaled" * (scale != 1),
+        "peer ms": 1e3 * scale * peer_seconds,
+        "ratio": scale * peer_seconds / seconds,
+        "check": check(*results) if check else "",
     }
+
+
+def same_values(ours, theirs):
+    return f"within {np.max(np.abs(ours - theirs)) / np.max(np.abs(theirs)):.0e}"
+
+
+def same_limits(ours, theirs):
+    return f"within {np.max(np.abs(ours - theirs) / np.diff(theirs)):.0e} of the width"
 
 
 def curve_data(n_units, n_rows):
     x = np.linspace(-4, 4, n_rows)
     return x[:, None], np.random.default_rng(n_rows).normal(SHAPES[n_units](x), 0.05)
-
-
-def friedman_data(n_rows, n_inputs=5):
-    rng = np.random.default_rng(n_rows)
-    X = rng.normal(size=(n_rows, n_inputs))
-    y = rng.normal(np.sin(X[:, 0] + X[:, -1]) + X[:, n_inputs // 2] ** 2 / 2, 0.2)
-    return X, y
 
 
 def grid_over(X):
@@ -82,106 +93,97 @@ def share_as_good(result, X, samples, their_values):
     return f"{np.mean(ours <= theirs * (1 + 1e-4)):.2%} of refits as good"
 
 
-def percentile(name, X, y, n_units):
-    model, grid = (LogisticSumRegressor(n_units, alpha=0, random_state=0).fit(X, y), grid_over(X))
-    _, seconds = timed(lambda: model.predict_interval(grid, "percentile", n_resamples=B), 7)
+def textbook_cases():
+    yield "second example", *load_two_logistics(), 2
+    for n_units, n_rows in ((1, 15), (1, 100), (2, 30), (2, 100), (3, 30), (3, 100)):
+        yield f"{n_units} × {n_rows} rows", *curve_data(n_units, n_rows), n_units
+
+
+def percentile(name, X, y, n_units, peer="leastsq loop"):
+    model, grid = LogisticSumRegressor(n_units, alpha=0, random_state=0).fit(X, y), grid_over(X)
     result = model.bootstrap(B)
     X, samples = samples_of(result)
+    job = X, samples, model.params_, n_units
+    loop = peer == "leastsq loop"
+    refit = partial(baselines.leastsq_refits, *job) if loop else baselines.compiled_jax_refits(*job)
 
-    def scipy_loop():
-        refits = baselines.leastsq_refits(X, samples, model.params_, n_units)
+    def theirs():
+        refits = refit()
         baselines.percentile_limits(baselines.LogisticSum(grid, n_units).values, refits)
         return refits
 
-    refits, peer_seconds = timed(scipy_loop, 2)
-    values = np.array([*map(baselines.LogisticSum(X, n_units).values, refits)])
-    return row(
-        f"percentile, 10,000 resamples, {name}",
-        seconds,
-        "leastsq loop",
-        peer_seconds,
-        share_as_good(result, X, samples, values),
-    )
+    def check(_, refits):
+        values = np.array([*map(baselines.LogisticSum(X, n_units).values, refits)])
+        return share_as_good(result, X, samples, values)
+
+    ours = partial(model.predict_interval, grid, "percentile", n_resamples=B)
+    return row(f"percentile, 10,000 resamples, {name}", ours, peer, theirs, check, 3)
 
 
-def thesis(args):
-    X, y = load_two_logistics()
-    model, grid = (LogisticSumRegressor(2, alpha=0, random_state=0).fit(X, y), grid_over(X))
-    yield percentile("second example", X, y, 2)
-    _, base = timed(lambda: model.predict_interval(grid, "percentile", n_resamples=B), 7)
-    result = model.bootstrap(B)
-    samples = samples_of(result)[1]
-    refits, seconds = timed(baselines.compiled_jax_refits(X, samples, model.params_, 2), 2)
-    values = np.array([*map(baselines.LogisticSum(X, 2).values, refits)])
-    yield row(
-        "the same", base, "JAX, optimistix", seconds, share_as_good(result, X, samples, values)
-    )
-    for options in (
-        {"method": "bootstrap"},
-        {"method": "bca"},
-        {"method": "basic"},
-        {"method": "percentile", "kind": "prediction"},
-        {"method": "percentile", "resampling": "wild"},
-        {"method": "percentile", "resampling": "pairs"},
-        {"method": "bootstrap", "simultaneous": True},
-    ):
-        _, seconds = timed(lambda o=options: model.predict_interval(grid, n_resamples=B, **o), 7)
-        label = ", ".join("max-t band" if value is True else value for value in options.values())
-        yield row(f"the same by {label}", seconds, "our percentile", base)
+def refits(args):
+    for case in textbook_cases():
+        yield percentile(*case)
 
 
-def other_curves(args):
-    for n_units, n_rows in ((1, 15), (1, 100), (2, 30), (2, 100), (3, 30), (3, 100)):
-        yield percentile(f"{n_units} × {n_rows} rows", *curve_data(n_units, n_rows), n_units)
+def compiled(args):
+    yield percentile(*next(textbook_cases()), peer="JAX, optimistix")
 
 
 def profiles(args):
-    for name, (X, y), n_units in (
-        ("second example", load_two_logistics(), 2),
-        ("1 × 15 rows", curve_data(1, 15), 1),
-        ("3 × 100 rows", curve_data(3, 100), 3),
-    ):
-        model, grid = LogisticSumRegressor(n_units, alpha=0).fit(X, y), grid_over(X)
-        ours, seconds = timed(lambda m=model, g=grid: m.predict_interval(g, "profile"), 15)
-        arguments = X, y, model.params_, n_units, grid
-        theirs, peer = timed(lambda a=arguments: baselines.brentq_profile(*a), 3)
-        gap = np.max(np.abs(ours - theirs) / np.diff(theirs))
-        yield row(
-            f"profile, 100 points, {name}",
-            seconds,
-            "brentq, leastsq",
-            peer,
-            f"within {gap:.0e} of the width",
-        )
+    for name, X, y, n_units in textbook_cases():
+        if name in ("second example", "1 × 15 rows", "3 × 100 rows"):
+            model, grid = LogisticSumRegressor(n_units, alpha=0).fit(X, y), grid_over(X)
+            ours = partial(model.predict_interval, grid, "profile")
+            theirs = partial(baselines.brentq_profile, X, y, model.params_, n_units, grid)
+            yield row(f"profile, 100 points, {name}", ours, "brentq, leastsq", theirs, same_limits)
 
 
 def own_curves(args):
-    def dose_response(x, top, middle, scale):
-        return top / (1 + np.exp((middle - x) / scale))
+    for n_rows in (20, 200, 20_000):
+        yield from own_curve(*dose_data(n_rows))
 
-    for n_rows in (20, 200):
-        X, y = curve_data(1, n_rows)
-        model = CurveRegressor(dose_response, [3, 0, 1], random_state=0)
-        _, seconds = timed(lambda m=model, X=X, y=y: m.fit(X, y), 5)
-        (params, _), peer = timed(
-            lambda X=X, y=y: curve_fit(dose_response, X[:, 0], y, [3, 0, 1]), 5
-        )
-        gap = np.max(np.abs(params / model.params_ - 1))
-        yield row(
-            f"CurveRegressor fit, {n_rows} rows", seconds, "curve_fit", peer, f"within {gap:.0e}"
-        )
-        result, seconds = timed(lambda m=model: m.bootstrap(B), 5)
-        X, samples = samples_of(result)
-        arguments = dose_response, X[:, 0], samples, params
-        refits, peer = timed(lambda a=arguments: baselines.curve_fit_refits(*a), 2)
-        check = share_as_good(result, X, samples, dose_response(X.T, *refits.T[..., None]))
-        yield row(
-            f"its bootstrap, 10,000 resamples, {n_rows} rows",
-            seconds,
-            "curve_fit loop",
-            peer,
-            check,
-        )
+
+def own_curve(X, y):
+    x, size, start = X[:, 0], f"{len(y):,} rows", {"top": 3, "middle": 0, "scale": 1}
+
+    def fit(**options):
+        return CurveRegressor(dose_response, [*start.values()], random_state=0, **options).fit(X, y)
+
+    def by_lmfit():
+        return lmfit.Model(dose_response).fit(y, x=x, **start)
+
+    def same_fit(ours, theirs):
+        return same_values(ours.params_, [*theirs.best_values.values()])
+
+    def by_scipy():
+        return curve_fit(dose_response, x, y, [*start.values()])[0]
+
+    model, peer, grid = fit(noise="constant"), by_lmfit(), grid_over(X)
+
+    def band():
+        reach = peer.eval_uncertainty(x=grid[:, 0], sigma=0.95)
+        return peer.eval(x=grid[:, 0])[:, None] + reach[:, None] * [-1, 1]
+
+    def profile():
+        ends = lmfit.conf_interval(peer, peer, sigmas=[0.95]).values()
+        return np.array([[lower[1], upper[1]] for lower, _, upper in ends])
+
+    yield row(f"curve fit, {size}", fit, "lmfit", by_lmfit, same_fit, 30)
+    yield row("the same", lambda: fit().params_, "curve_fit", by_scipy, same_values, 30)
+    ours = partial(model.predict_interval, grid)
+    yield row("its delta band, 100 points", ours, "lmfit", band, same_limits, 30)
+    ours = partial(model.parameter_interval, "profile")
+    yield row("its profile of each parameter", ours, "lmfit", profile, same_limits, 3)
+    n_resamples = min(B, 4 * 10**6 // len(y))
+    result = model.bootstrap(n_resamples)
+    rows, samples = samples_of(result)
+
+    def check(_, refits):
+        return share_as_good(result, rows, samples, dose_response(rows.T, *refits.T[..., None]))
+
+    loop = partial(baselines.curve_fit_refits, dose_response, rows[:, 0], samples, model.params_)
+    ours = partial(model.bootstrap, n_resamples)
+    yield row(f"its bootstrap, {n_resamples:,} resamples", ours, "curve_fit loop", loop, check, 2)
 
 
 def concrete(args):
@@ -190,131 +192,161 @@ def concrete(args):
     # Without decay this network has no finite minimum, and MINPACK runs to its limit.
     X, y = read_csv(args.concrete)
     X, y, alpha = StandardScaler().fit_transform(X), (y - y.mean()) / y.std(), 0.05
-    model = LogisticSumRegressor(10, alpha=alpha, noise="constant", n_init=1, random_state=0).fit(
-        X, y
-    )
-    result, seconds = timed(lambda: model.bootstrap(400))
-    X, samples = samples_of(result)
-    peer = baselines.DecayedTanhSum(X, 10, alpha)
-    start, ours = model._fit.members.theta[0], result._replicates.theta
-    theirs, peer_seconds = timed(lambda: [peer.refit(start, sample) for sample in samples[:30]])
-    ratios = [
-        peer.cost(a, sample) / peer.cost(b, sample) for a, b, sample in zip(ours, theirs, samples)
-    ]
-    check = f"median cost ratio {np.median(ratios):.5f}"
-    yield row("one refit, 10 units, concrete", seconds / 400, "leastsq", peer_seconds / 30, check)
+    model = LogisticSumRegressor(10, alpha=alpha, noise="constant", n_init=1, random_state=0)
+    X, samples = samples_of(model.fit(X, y).bootstrap(400))
+    peer, start = baselines.DecayedTanhSum(X, 10, alpha), model._fit.members.theta[0]
+
+    def check(result, theirs):
+        pairs = zip(result._replicates.theta, theirs, samples)
+        ratios = [peer.cost(a, sample) / peer.cost(b, sample) for a, b, sample in pairs]
+        return f"median cost ratio {np.median(ratios):.4f}"
+
+    def loop():
+        return [peer.refit(start, sample) for sample in samples[:20]]
+
+    ours = partial(model.bootstrap, 400)
+    yield row("400 refits, 10 units, concrete", ours, "leastsq loop", loop, check, 1, 20)
 
 
-def deep(args):
-    X, y = friedman_data(100)
-    model = NetworkRegressor((10, 10, 10), random_state=0)
-    peer = MLPRegressor(
-        hidden_layer_sizes=(10, 10, 10), activation="tanh", solver="lbfgs", random_state=0
-    )
-    _, refit = timed(lambda: peer.fit(X, y), 5)
-    name = "1,000 MLP refits"
-    yield row("10-10-10 fit, 100 rows", timed(lambda: model.fit(X, y), 3)[1], "one MLP fit", refit)
-    for method, options in (("delta", {}), ("profile", {}), ("bootstrap", {"n_resamples": 1000})):
-        _, seconds = timed(lambda m=method, o=options: model.predict_interval(X[:10], m, **o))
-        yield row(f"its {method} intervals at 10 rows", seconds, name, 1000 * refit)
+def mlp_refits(peer, X, y, rows, count=10):
+    """A residual bootstrap of scikit-learn's network."""
+    fitted, rng = peer.predict(X), np.random.default_rng(0)
+    samples = fitted + rng.choice(y - fitted, (count, len(y)))
+    return np.quantile([clone(peer).fit(X, own).predict(rows) for own in samples], [0, 1], axis=0)
+
+
+def networks(args):
+    for name, model, sizes, n_rows in (
+        ("10-10-10", NetworkRegressor((10, 10, 10), random_state=0), (10, 10, 10), 100),
+        ("default", LogisticSumRegressor(random_state=0), (10,), 200),
+        ("default", LogisticSumRegressor(random_state=0), (10,), 5_000),
+    ):
+        X, y = friedman_data(n_rows)
+        peer = MLPRegressor(hidden_layer_sizes=sizes, activation="tanh", solver="lbfgs")
+        fits = partial(model.fit, X, y), partial(peer.set_params(random_state=0).fit, X, y)
+        yield row(f"{name} network's fit, {n_rows:,} rows × 5", fits[0], "MLP", fits[1], repeats=3)
+        ours = partial(model.predict_interval, X[:20], "bootstrap", n_resamples=500)
+        loop = partial(mlp_refits, peer, X, y, X[:20])
+        yield row("its bootstrap, 500 resamples", ours, "MLP loop", loop, None, 1, 50)
+    for n_new in (100, 100_000):
+        ours, theirs = (partial(each.predict, friedman_data(n_new)[0]) for each in (model, peer))
+        yield row(f"its predictions, {n_new:,} rows", ours, "MLP", theirs)
 
 
 def defaults(args):
-    for n_rows, n_inputs in ((25, 1), (200, 1), (25, 5), (80, 5), (200, 5)):
-        X, y = friedman_data(n_rows, n_inputs)
-        peers = MLPRegressor(solver="lbfgs", random_state=0), matern_process(n_inputs)
-        _, peer = timed(lambda X=X, y=y, peers=peers: [each.fit(X, y) for each in peers], 3)
-        model = LogisticSumRegressor(random_state=0)
-        _, seconds = timed(lambda m=model, X=X, y=y: m.fit(X, y), 3)
-        yield row(f"default fit, {n_rows} rows × {n_inputs}", seconds, "MLP fit and GP fit", peer)
+    model = LogisticSumRegressor(random_state=0)
+    for n_rows, n_inputs in ((25, 1), (25, 5), (1_000, 5), (200, 5)):
+        (X, y), peer = friedman_data(n_rows, n_inputs), matern_process(n_inputs)
+        call, repeats = f"default fit, {n_rows:,} rows × {n_inputs}", 1 + 2 * (n_rows < 1000)
+        yield row(call, partial(model.fit, X, y), "GP", partial(peer.fit, X, y), None, repeats)
     for n_new in (100, 100_000):
         rows = friedman_data(n_new)[0]
-        for call, ours, name, theirs in (
-            ("predict", model.predict, "MLP", peers[0].predict),
-            (
-                "delta intervals",
-                model.predict_interval,
-                "GP",
-                lambda X: peers[1].predict(X, return_std=True),
-            ),
-        ):
-            times = [timed(lambda f=f, rows=rows: f(rows), 5)[1] for f in (ours, theirs)]
-            yield row(f"its {call}, {n_new:,} rows", times[0], name, times[1])
-    rows = X[:20]
-    _, mapie = timed(lambda: mapie_mlp(X, y, rows))
-    for method in ("conformal", "profile", "bootstrap"):
-        _, seconds = timed(lambda m=method: model.predict_interval(rows, m, kind="prediction"))
-        yield row(f"its {method} prediction intervals, 20 rows", seconds, "MAPIE MLP", mapie)
-    _, seconds = timed(lambda: model.predict_interval(X, simultaneous=True), 3)
-    _, peer = timed(lambda: peers[1].sample_y(X, 10_000), 3)
-    yield row("its max-t band, 200 rows", seconds, "GP samples", peer)
-    _, seconds = timed(lambda: cross_val_interval(model, X, y))
-    _, peer = timed(lambda: gaussian_process(X[:160], y[:160], X[160:]))
-    yield row("cross_val_interval, 200 rows", seconds, "five GP fits", 5 * peer)
+        ours, theirs = partial(model.predict_interval, rows), partial(peer.predict, rows, True)
+        yield row(f"its delta intervals, {n_new:,} rows", ours, "GP", theirs, None, 3)
+
+    def band():
+        mean, deviation = (part[:, None] for part in peer.predict(X, return_std=True))
+        return np.quantile(np.abs((peer.sample_y(X, B) - mean) / deviation).max(axis=0), 0.95)
+
+    ours = partial(model.predict_interval, X, simultaneous=True)
+    yield row("its max-t band, 200 rows", ours, "GP", band, None, 3)
+    yield row(
+        "1,000 draws of its curve, 200 rows",
+        lambda: model.predict_distribution(X, "confidence").rvs(1000),
+        "GP",
+        partial(peer.sample_y, X, 1000),
+    )
+    yield row(
+        "cross_val_interval, 200 rows",
+        partial(cross_val_interval, model, X, y, cv=5),
+        "GP in five folds",
+        lambda: [gaussian_process(X[a], y[a], X[b]) for a, b in KFold(5).split(X)],
+        repeats=2,
+    )
     wrapped = TransformedTargetRegressor(
         make_pipeline(StandardScaler(), model), func=np.log, inverse_func=np.exp
     ).fit(X, np.exp(y))
-    rows = friedman_data(10_000)[0]
-    limits, seconds = timed(lambda: predict_interval(wrapped, rows), 5)
-    scaler, core = wrapped.regressor_
-    manual, peer = timed(lambda: np.exp(core.predict_interval(scaler.transform(rows))), 5)
+    rows, (scaler, core) = friedman_data(10_000)[0], wrapped.regressor_
     yield row(
         "wrapped intervals, 10,000 rows",
-        seconds,
+        partial(predict_interval, wrapped, rows),
         "by hand",
-        peer,
-        f"within {np.abs(limits - manual).max():.0e}",
+        lambda: np.exp(core.predict_interval(scaler.transform(rows))),
+        same_limits,
     )
+    for X, y in map(friedman_data, (200, 2_000)):
+        yield row(
+            f"fit and conformal intervals, {len(y):,} rows",
+            lambda X=X, y=y: model.fit(X, y).predict_interval(
+                X[:20], "conformal", kind="prediction"
+            ),
+            "MAPIE CV+, MLP",
+            partial(mapie_mlp, X, y, X[:20]),
+            repeats=2,
+        )
 
 
 def studies(args):
     X, y = load_two_logistics()
-    model, peer_model = (LogisticSumRegressor(2, alpha=0).fit(X, y), baselines.LogisticSum(X, 2))
+    model, peer = LogisticSumRegressor(2, alpha=0).fit(X, y), baselines.LogisticSum(X, 2)
     mean, rng = model.predict(X), np.random.default_rng(0)
 
     def scipy_study():
         sample = rng.normal(mean, model.noise_std_)
-        params = leastsq(
-            peer_model.residuals, model.params_, (sample,), peer_model.jacobian, col_deriv=True
-        )[0]
-        fitted = peer_model.values(params)
+        params = leastsq(peer.residuals, model.params_, (sample,), peer.jacobian, col_deriv=True)[0]
+        fitted = peer.values(params)
         samples = fitted + rng.choice(sample - fitted, (1999, len(y)))
-        baselines.percentile_limits(
-            peer_model.values, baselines.leastsq_refits(X, samples, params, 2)
-        )
+        baselines.percentile_limits(peer.values, baselines.leastsq_refits(X, samples, params, 2))
 
-    _, seconds = timed(
-        lambda: simulate_coverage(
-            model, X, X, methods=["percentile"], n_simulations=20, random_state=0
-        )
-    )
     yield row(
         "coverage study, 20 × 1,999 refits",
-        seconds,
+        partial(
+            simulate_coverage, model, X, X, methods=["percentile"], n_simulations=20, random_state=0
+        ),
         "leastsq loop",
-        timed(lambda: [scipy_study() for _ in range(20)])[1],
+        lambda: [scipy_study() for _ in range(20)],
+        repeats=1,
+    )
+    forecaster = Forecaster(LogisticSumRegressor(random_state=0), 2)
+    for series in map(series_of, (300, 5_000)):
+        yield row(
+            f"fit and forecast intervals, {len(series):,} values",
+            lambda s=series: forecaster.fit(s).predict_interval(10),
+            "AutoReg (linear)",
+            lambda s=series: AutoReg(s, 2).fit().get_prediction(len(s), len(s) + 9).conf_int(),
+            repeats=2,
+        )
+
+
+def imports(args):
+    def start(module):
+        return partial(subprocess.run, [sys.executable, "-c", f"import {module}"], check=True)
+
+    yield row(
+        "import", start("sklearn_nlci"), "sklearn.neural_network", start("sklearn.neural_network")
     )
 
-    series = np.sin(np.arange(300) / 2) + rng.normal(0, 0.3, 300)
-    forecaster = Forecaster(LogisticSumRegressor(random_state=0), 2)
-    _, seconds = timed(lambda: forecaster.fit(series).predict_interval(10), 2)
-    _, peer = timed(lambda: AutoReg(series, 2).fit().get_prediction(300, 309).conf_int(), 5)
-    yield row("forecast intervals, 300 values", seconds, "AutoReg (linear)", peer)
-    X, y = make_windows(series, 2)
-    _, seconds = timed(lambda: stability_test(LogisticSumRegressor(), X, y, random_state=0), 3)
-    _, peer = timed(lambda: breaks_cusumolsresid(AutoReg(series, 2).fit().resid), 5)
-    yield row("stability test, 300 values", seconds, "CUSUM (linear)", peer)
+
+def without_peers():
+    table = {}
+    for n_rows in SIZES:
+        for name, call in calls_at(n_rows):
+            seconds = timed(call)[1]
+            seconds = min(seconds, timed(call, 3)[1]) if seconds < 0.2 else seconds
+            table.setdefault(name, {"call": name})[f"ms, {n_rows:,} rows"] = 1e3 * seconds
+    return list(table.values())
 
 
 def main():
-    parts = {
-        part.__name__: part
-        for part in (thesis, other_curves, profiles, own_curves, concrete, deep, defaults, studies)
-    }
-    args = arguments(__doc__, tuple(parts), concrete=None)
+    parts = refits, compiled, profiles, own_curves, concrete, networks, defaults, studies, imports
+    parts = {part.__name__: part for part in parts}
+    args = arguments(__doc__, (*parts, "alone"), concrete=None)
     warnings.simplefilter("ignore")
     with threadpool_limits(1):
-        report("speed", [line for name in args.only for line in parts[name](args)], args.save)
+        if rows := [line for name in args.only if name in parts for line in parts[name](args)]:
+            report("speed", rows, args.save)
+        if "alone" in args.only:
+            report("speed_alone", without_peers(), args.save)
 
 
 if __name__ == "__main__":
