@@ -32,7 +32,9 @@ def test_imports_point_down_the_layers(layer):
 
 
 def test_importing_the_package_leaves_the_slow_extras_alone():
-    code = "import sys, sklearn_nlci; print({'matplotlib', 'tqdm'} & set(sys.modules))"
+    code = (
+        "import sys, sklearn_nlci; print({'matplotlib', 'tqdm', 'scipy.signal'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

@@ -9,7 +9,6 @@ Buhlmann, P. (1997). Sieve bootstrap for time series. Bernoulli, 3, 123-148.
 """
 
 import numpy as np
-from scipy.signal import lfilter
 
 from .._solver.batch import Array
 
@@ -40,4 +39,12 @@ def signed_errors(errors: Array, signs: Array, coefficients: Array) -> Array:
 
 def recent_sums(errors: Array) -> Array:
     """At each time, the sum of the few errors before it."""
-    return lfilter([0] + [1] * CHECKED_LAGS, [1], errors)
+    return filtered([0.0] + [1.0] * CHECKED_LAGS, [1], errors)
+
+
+def filtered(
+    numerator: list[float], denominator: list[float], values: Array, axis: int = -1
+) -> Array:
+    from scipy.signal import lfilter  # slow to import
+
+    return lfilter(numerator, denominator, values, axis)

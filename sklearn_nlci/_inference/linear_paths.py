@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.signal import lfilter
 from scipy.special import gammaln, ndtri, softmax
 
 from .._solver.batch import Array
+from .autocorrelation import filtered
 from .differencing import Differences, lagged
 from .persistence import Evidence, unit_of
 
@@ -118,7 +118,7 @@ def _recent_noise(errors: Array) -> tuple[Array, Array, Array]:
     that, and one pick's errors over the deviations at their times."""
     squares, typical = errors**2, len(errors) // 2
     sums, counts = (
-        np.array([lfilter([0, 1], [1, -discount], terms) for discount in DISCOUNTS]) + ANCHOR
+        np.array([filtered([0, 1], [1, -discount], terms) for discount in DISCOUNTS]) + ANCHOR
         for terms in (np.pad(squares, ((0, 0), (0, 1))), np.ones((1, squares.shape[1] + 1)))
     )
     # Each error's density under Student's t, given only those before it.

@@ -19,12 +19,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.fft import fft
-from scipy.signal import lfilter
 from scipy.special import softmax
 
 from .._fitting.record import Fit
 from .._solver.batch import Array
 from .._uncertainty.dependence import determined_directions
+from .autocorrelation import filtered
 
 # The default length of a block is this many roots of the number of rows. The cube root that gives
 # the best variance is too short for coverage, which suffers more from bias than from known doubt.
@@ -86,7 +86,7 @@ class SerialDraws:
         for k in np.unique(drawn):
             own, coefficient = drawn == k, self.coefficients[k]
             errors[:, 0, own] /= np.sqrt(1 - coefficient**2)
-            errors[..., own] = lfilter(
+            errors[..., own] = filtered(
                 [self.deviations[k]], [1, -coefficient], errors[..., own], axis=1
             )
         return errors[:, np.argsort(self.order)]

@@ -94,7 +94,7 @@ def score_test(
             continue
         errors = signed_errors(feedback.errors.T, signs, coefficients).swapaxes(1, 2)
         inputs = _in_units_of(X, feedback.inputs(errors))
-        for own in blocks(len(signs), 4 * BLOCK // (pool.size * fit.model.n_params)):
+        for own in blocks(len(signs), BLOCK // (pool.size * fit.model.n_params)):
             null.append(scores.paths(inputs[own], draws[own]).max(axis=1))
     observed = scores.paths(X[None], targets[None])[0]
     return positions, observed, np.concatenate(null), doubtful
@@ -134,9 +134,8 @@ class _Scores:
             if moves is not None:
                 if gradient is None:
                     # A simulated input may have left a curve's domain.
-                    gradient = np.nan_to_num(
-                        response.gradient(fit.members.theta[0]), posinf=0, neginf=0
-                    )
+                    gradient = response.gradient(fit.members.theta[0])
+                    gradient[~np.isfinite(gradient)] = 0
                 space = moves.T @ gradient.reshape(len(moves), len(self.weights), -1)[:, output]
                 space = space.reshape(-1, n_series, n_rows).swapaxes(0, 1)
                 if fit.members.penalty.any():
@@ -148,14 +147,15 @@ class _Scores:
     def _ratios(self, basis: Array, directions: Array, errors: Array) -> Array:
         """``(B, n_directions, n_stretches)`` sums, over their deviations for independent errors."""
         errors = _residuals(basis, errors)
-        dof = np.maximum(errors.shape[1] - np.sum(basis**2, axis=(1, 2)), 1)
+        dof = np.maximum(errors.shape[1] - np.einsum("bkn,bkn->b", basis, basis), 1)
         size = np.sqrt(np.sum(errors**2, axis=1) / dof) + self.fit.rounding
         ratios = np.empty((len(errors), directions.shape[1], len(self.starts)))
         for k, z in enumerate(directions.swapaxes(0, 1)):
-            absorbed = np.sum(self._sums(z[:, None] * basis) ** 2, axis=1)
+            overlaps = self._sums(z[:, None], basis)
+            absorbed = np.einsum("bks,bks->bs", overlaps, overlaps)
             floor = 1e-6 * np.sum(z * z, axis=1, keepdims=True) + np.finfo(float).tiny
-            scale = np.sqrt(np.maximum(self._sums(z * z) - absorbed, floor))
-            ratios[:, k] = np.abs(self._sums(z * errors)) / scale / (INPUT_HANDICAP if k else 1)
+            scale = np.sqrt(np.maximum(self._sums(z, z) - absorbed, floor))
+            ratios[:, k] = np.abs(self._sums(z, errors)) / scale / (INPUT_HANDICAP if k else 1)
         return ratios / size[:, None, None]
 
     def beside_breaks(self, basis: Array, directions: Array, errors: Array, count: int) -> Array:
@@ -174,9 +174,18 @@ class _Scores:
         basis = self.beside_breaks(basis, directions, errors, N_BREAKS)
         return correlation(_residuals(basis, errors))
 
-    def _sums(self, terms: Array) -> Array:
-        totals = np.cumsum(np.insert(terms, 0, 0, axis=-1), axis=-1)
-        return totals[..., self.stops] - totals[..., self.starts]
+    def _sums(self, left: Array, right: Array) -> Array:
+        """Of the products over each stretch. Their ends move on by one row at a time."""
+        first, last = self.stops[[0, -1]]
+        if not self.starts.any():
+            # Rows before the first end need only their total, and those after the last nothing.
+            totals = left[..., first - 1 : last] * right[..., first - 1 : last]
+            totals[..., 0] = np.einsum("...n,...n->...", left[..., :first], right[..., :first])
+            return np.cumsum(totals, axis=-1, out=totals)
+        totals = np.cumsum(left * right, axis=-1)
+        sums = totals[..., first - 1 :].copy()
+        sums[..., 1:] -= totals[..., : len(self.starts) - 1]
+        return sums
 
 
 def _residuals(basis: Array, values: Array) -> Array:
@@ -240,15 +249,16 @@ def _fitted_moves(
 
 def _orthonormal(rows: Array) -> Array:
     """For each of a batch, rows that span the same space, and zeros beyond its rank."""
-    rows = rows / (np.linalg.norm(rows, axis=2, keepdims=True) + np.finfo(float).tiny)
+    rows = rows / (np.sqrt(np.einsum("bkn,bkn->bk", rows, rows))[..., None] + np.finfo(float).tiny)
     values, vectors = np.linalg.eigh(rows @ rows.swapaxes(1, 2))
     sizes = np.sqrt(np.where(values > 1e-10, values, np.inf))
-    return vectors.swapaxes(1, 2) @ rows / sizes[..., None]
+    return (vectors / sizes[:, None]).swapaxes(1, 2) @ rows
 
 
 def _in_units_of(X: Array, inputs: Array) -> Array:
     """Simulated inputs with the real ones' means and spreads, as a refit would follow theirs."""
-    moved = np.ptp(inputs - X, axis=1, keepdims=True) > 0
-    centred = inputs - inputs.mean(axis=1, keepdims=True)
-    spreads = np.where(moved, centred.std(axis=1, keepdims=True), 1)
-    return np.where(moved, X.mean(axis=0) + centred * X.std(axis=0) / spreads, X)
+    inputs, X = np.ascontiguousarray(inputs.swapaxes(1, 2)), X.T  # time last, for speed
+    moved = np.ptp(inputs - X, axis=2, keepdims=True) > 0
+    inputs -= inputs.mean(axis=2, keepdims=True)
+    inputs *= X.std(axis=1, keepdims=True) / np.where(moved, inputs.std(axis=2, keepdims=True), 1)
+    return np.where(moved, inputs + X.mean(axis=1, keepdims=True), X).swapaxes(1, 2)
