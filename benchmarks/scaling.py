@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 from harness import arguments, report, timed
@@ -9,16 +10,18 @@ from harness import arguments, report, timed
 from sklearn_nlci import LogisticSumRegressor
 from sklearn_nlci.datasets import make_two_logistics
 
-MILLION_ROWS = """
+LONG_TABLE = """
 import resource, time
 import numpy as np
 from sklearn_nlci import LogisticSumRegressor
 rng = np.random.default_rng(0)
-X = rng.normal(size=(1_000_000, 8))
+X = rng.normal(size=(10_000_000, 8))
 y = rng.normal(np.sin(X[:, 0] + X[:, 1]) + X[:, 2] ** 2 / 2, 0.2 + 0.1 * np.tanh(X[:, 3]))
 start = time.perf_counter()
-LogisticSumRegressor(20, random_state=0).fit(X, y).predict_interval(X)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+limits = LogisticSumRegressor(random_state=0).fit(X, y).predict_interval(X, kind="prediction")
+print(time.perf_counter() - start)
+print(1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (X.nbytes + y.nbytes))
+print(np.mean((limits[:, 0] < y) & (y < limits[:, 1])))
 """
 IMPORT = """
 import time
@@ -71,12 +74,13 @@ def growth():
 
 
 def second_core():
-    X, y = table(30_000)
+    def default_fit(X, y, n_jobs):
+        return LogisticSumRegressor(n_jobs=n_jobs, random_state=0).fit(X, y).predict(X[:100])
+
     jobs = {
-        "1,000,000 resamples": lambda n_jobs: textbook(n_jobs=n_jobs).bootstrap(1_000_000),
-        "default fit, 30,000 rows": lambda n_jobs: LogisticSumRegressor(
-            n_jobs=n_jobs, random_state=0
-        ).fit(X, y),
+        "1,000,000 resamples": lambda n_jobs: textbook(n_jobs=n_jobs).bootstrap(1_000_000).params,
+        "default fit, 30,000 rows": partial(default_fit, *table(30_000)),
+        "default fit, 200,000 rows": partial(default_fit, *table(200_000)),
         "tiny fit and bootstrap": lambda n_jobs: textbook(n_jobs=n_jobs).predict_interval(
             grid(10), "bootstrap"
         ),
@@ -87,20 +91,25 @@ def second_core():
         ),
     }
     for name, job in jobs.items():
-        one, two = (timed(lambda j=job, k=k: j(k), 15 if "tiny" in name else 3)[1] for k in (1, 2))
-        yield f"speed-up from n_jobs=2: {name}", one / two
+        one, two = (timed(partial(job, k), 15 if "tiny" in name else 3) for k in (1, 2))
+        np.testing.assert_array_equal(one[0], two[0])
+        yield f"speed-up from n_jobs=2, with the same answer: {name}", one[1] / two[1]
 
 
-def resources():
-    seconds, megabytes = in_new_process(MILLION_ROWS)
-    yield ("a million rows of 8 features, 20 units, fit and delta intervals: seconds", seconds)
-    yield "the same: peak memory of the process, MB", megabytes
+def long_table():
+    seconds, memory, coverage = in_new_process(LONG_TABLE)
+    yield "ten million rows of 8 features, default fit and delta intervals: seconds", seconds
+    yield "the same: peak memory of the process, data included, over that of the data", memory
+    yield "the same: share of the rows within their 95% prediction intervals", coverage
+
+
+def imports():
     share = np.median([in_new_process(IMPORT) for _ in range(7)])
     yield "import time, as a share of that of sklearn.neural_network", share
 
 
 def main():
-    parts = {part.__name__: part for part in (resources, growth, second_core)}
+    parts = {part.__name__: part for part in (long_table, imports, growth, second_core)}
     args = arguments(__doc__, tuple(parts))
     rows = [
         {"measure": label, "value": value} for name in args.only for label, value in parts[name]()

@@ -6,15 +6,17 @@ own methods, workflows and displays all go through it.
 
 from dataclasses import dataclass
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
+from .._data.lazy_inputs import MANY_ROWS
 from .._fitting.record import Fit
 from .._inference import bootstrap
 from .._inference.intervals import Request, interval_limits
 from .._inference.replicates import Replicates, refit
 from .._inference.resampling import SCHEMES, Resampler
-from .._solver.batch import Array
+from .._solver.batch import Array, blocks
 from .._solver.threads import numerical_work
 from .._solver.workers import Workers
 from . import validation as check
@@ -169,6 +171,12 @@ class Analysis:
     ) -> Array:
         """Limits ``(n, n_outputs, 2)`` for the mean or, given their sigma, for observations."""
         fit = self.fit_with_noise()
+        if len(rows) > MANY_ROWS and request.method == "delta" and not request.simultaneous:
+            limits = np.empty((len(rows), fit.model.n_outputs, 2))
+            for part in blocks(len(rows), MANY_ROWS):
+                own = sigma[part] if isinstance(sigma, np.ndarray) else sigma
+                limits[part] = self.limits(rows[part], request, own)
+            return limits
         estimate = fit.estimate_response(rows, sigma)
         limits = interval_limits(fit, estimate, request, replicates, self.workers)
         return fit.confined(limits, estimate).swapaxes(0, 1)

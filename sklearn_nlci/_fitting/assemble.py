@@ -57,9 +57,11 @@ def assemble(
         precision = _learned_precision(fit)
         if not provisional and np.std(np.log(precision / fit.precision)) / 2 < settled:
             break
-        problem = training_problem(fit.model, sample, scaling, precision, members.penalty)
+        del fit  # with millions of rows, each array of them matters
+        lean = members.model.standardised
+        problem = training_problem(members.model, sample, scaling, precision, members.penalty, lean)
         members, provisional = refine(problem, members), False
-        del problem  # with a million rows, a second copy matters
+        del problem
         fit = _assess(recipe, linearise_fit(sample, scaling, members, precision, workers))
     return fit_for_groups(_finished(recipe, fit))
 

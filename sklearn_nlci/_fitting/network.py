@@ -6,6 +6,7 @@ from typing import cast
 
 import numpy as np
 
+from .._data.lazy_inputs import MANY_ROWS
 from .._data.sample import Sample
 from .._data.scaling import Scaling
 from .._models.members import Members
@@ -135,7 +136,7 @@ class NetworkRecipe(Recipe):
 
     def _problem(self, network: Network, sample: Sample, scaling: Scaling) -> Problem:
         penalty = (self.alpha or 0.0) * (network.decay_groups >= 0)[None]
-        return training_problem(network, sample, scaling, sample.precision, penalty)
+        return training_problem(network, sample, scaling, sample.precision, penalty, lean=True)
 
     def _fit_by_evidence(
         self, sample: Sample, scaling: Scaling, workers: Workers, network: Network, stretches: Array
@@ -211,4 +212,5 @@ def _starts(
 ) -> Array:
     rng = np.random.default_rng(seed)
     lengths = rng.lognormal(np.log(steepness), STEEPNESS_SPREAD, (count, network.sizes[1]))
-    return network.starts(problem.inputs[0], lengths, stretches * np.ones(network.sizes[0]), rng)
+    inputs = problem.thinned(MANY_ROWS).inputs[0]
+    return network.starts(inputs, lengths, stretches * np.ones(network.sizes[0]), rng)

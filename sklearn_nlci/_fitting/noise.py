@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 
+from .._data.lazy_inputs import MANY_ROWS
 from .._noise.far_tails import with_far_tails
 from .._noise.law import Law, Rows, relative_levels
 from .._noise.noise import Noise
@@ -51,11 +52,15 @@ def learn_noise(choice: str, plain: Uncertainty, dofs: Array, free: bool) -> Noi
 
     Only a ``free`` model, whose form is not trusted, gets bounds and far tails.
     """
-    fit, all_rows = plain.mean, plain.mean.noise_rows()
+    fit = plain.mean
     visible = plain.variance >= (LEAST_VISIBLE_NOISE * fit.rounding) ** 2
     support = Support.unbounded(len(dofs))
     if free and choice != "constant":
         support = find_support(fit.sample.Y, fit.scaling.responses(_held_out_means(fit).T))
+    if free and fit.sample.n_rows > MANY_ROWS:
+        fit, dofs = fit.thinned(MANY_ROWS), dofs * MANY_ROWS / fit.sample.n_rows
+        plain = replace(plain, mean=fit, dof=float(dofs.mean()))
+    all_rows = fit.noise_rows()
     laws, held_out_ratio = zip(
         *(
             _learn_laws(choice if visible[output] else "constant", plain, output, rows, support)

@@ -9,11 +9,12 @@ from typing import TypeVar
 import numpy as np
 from scipy.special import chdtrc
 
+from .._data.lazy_inputs import MANY_ROWS
 from .._data.sample import Sample
 from .._models.parameters import Parameters
 from .._models.quantity import ParameterValues
 from .._noise.noise import Noise
-from .._solver.batch import Array
+from .._solver.batch import Array, blocks
 from .._solver.workers import Workers
 from .._uncertainty.base import Uncertainty
 from .._uncertainty.estimate import Estimate
@@ -160,8 +161,13 @@ class Fit(MeanFit):
         return self.noise.deviation(inputs, mean, sigma / self.sample.sigma_unit)
 
     def training_noise(self) -> Array:
-        inputs = self.scaling.inputs(self.sample.X)
-        return self.noise_at(inputs, self.fitted_values, self.sample.sigma)
+        X, sigma, means = self.sample.X, self.sample.sigma, self.fitted_values
+        noise = np.empty_like(means)
+        for rows in blocks(len(X), MANY_ROWS):
+            noise[:, rows] = self.noise_at(
+                self.scaling.inputs(X[rows]), means[:, rows], sigma[rows]
+            )
+        return noise
 
     def typical_noise(self) -> Array:
         """Each output's root mean square noise over the training rows, in user units."""

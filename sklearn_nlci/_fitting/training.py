@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from .._data.lazy_inputs import MANY_ROWS
 from .._models.members import Members
 from .._models.network import Network
 from .._solver.batch import BATCH_WORK, Array, blocks
@@ -63,7 +64,7 @@ class Trainer:
     def refine(self, problem: Problem, members: Members) -> Members:
         """Carry on with all rows, and end near a minimum for the last decay."""
         members = self._run(problem, members, problem.inputs.shape[2], last=True)
-        rss = problem.sum_of_squares(members.theta)
+        rss = np.hstack([problem.sum_of_squares(theta[None]) for theta in members.theta])
         ranked = np.sort(rss)
         failed = min(FAILED_BY_SECOND * ranked[:2][-1], FAILED_BY_FIRST * ranked[0])
         good = rss <= failed + EXACT * problem.n_cells
@@ -84,7 +85,7 @@ class Trainer:
         fewest = FEWEST_FIRST_STEPS if first else FEWEST_STEPS
         budget = int(np.clip(STAGE_WORK / problem.step_work, fewest, MAX_STEPS))
         stage = _Stage(
-            n_independent=independent_inputs(problem.inputs[0]),
+            n_independent=independent_inputs(problem.thinned(MANY_ROWS).inputs[0]),
             n_observations=problem.n_cells / design_effect,
             first=first,
             max_steps=min(budget, self.max_iter),
@@ -95,7 +96,7 @@ class Trainer:
             for part in blocks(len(members.theta), int(BATCH_WORK // problem.step_work))
         ]
         train = partial(_train, self.network, stage)
-        theta, penalty, steps = zip(*self.workers.map(train, tasks, "starts"))
+        theta, penalty, steps = zip(*self.workers.for_large_arrays().map(train, tasks, "starts"))
         cut_short = self.max_iter < budget and max(steps) >= self.max_iter
         n_iter = members.n_iter + max(steps)
         return Members(self.network, np.vstack(theta), np.vstack(penalty), n_iter, not cut_short)

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from .._solver.batch import Array
+import numpy as np
+
+from .._solver.batch import BLOCK, Array, blocks
 from .._solver.model import Model
 from .quantity import MeanResponse
 
@@ -21,4 +23,5 @@ class Members:
         return MeanResponse(self.model, inputs).values(self.theta)
 
     def mean(self, inputs: Array) -> Array:
-        return self.values(inputs).mean(axis=0)
+        parts = blocks(inputs.shape[2], BLOCK // len(self.theta)) or [slice(0)]
+        return np.hstack([self.values(inputs[..., rows]).mean(axis=0) for rows in parts])

@@ -21,10 +21,15 @@ class Workers:
 
     n_jobs: int | None = None
     verbose: bool = False
+    prefer: str | None = None  # joblib's hint, which a backend that the user chose overrides
 
     def for_work(self, work: float) -> "Workers":
         """No workers of our own for a job that is quicker than starting them."""
         return self if work > START_UP_WORK or self.n_jobs is None else replace(self, n_jobs=1)
+
+    def for_large_arrays(self) -> "Workers":
+        """Threads, for tasks that spend their time in BLAS: they start at once and copy nothing."""
+        return replace(self, prefer="threads")
 
     def map(
         self, function: Callable[[Task], Result], tasks: Sequence[Task], label: str
@@ -35,11 +40,11 @@ class Workers:
         n_jobs = self.n_jobs if len(tasks) > 1 else 1
         with numerical_work():
             if not self.verbose:
-                return list(Parallel(n_jobs=n_jobs)(calls))
+                return list(Parallel(n_jobs=n_jobs, prefer=self.prefer)(calls))
             from tqdm.auto import tqdm  # slow to import
 
             with tqdm(total=len(tasks), desc=label) as bar:
-                return list(_ParallelWithBar(bar, n_jobs)(calls))
+                return list(_ParallelWithBar(bar, n_jobs, self.prefer)(calls))
 
 
 SERIAL = Workers(n_jobs=1)
@@ -53,8 +58,8 @@ def _run(function: Callable[[Task], Result], task: Task) -> Result:
 class _ParallelWithBar(Parallel):
     """Unlike ``return_as="generator"``, this reports progress on every backend."""
 
-    def __init__(self, bar: Any, n_jobs: int | None) -> None:
-        super().__init__(n_jobs=n_jobs)
+    def __init__(self, bar: Any, n_jobs: int | None, prefer: str | None) -> None:
+        super().__init__(n_jobs=n_jobs, prefer=prefer)
         self.bar = bar
 
     def print_progress(self) -> None:

@@ -42,13 +42,13 @@ def assess_members(problem: Problem, theta: Array, workers: Workers) -> tuple[Co
     """The members' covariances, and their mean leverages ``(n_outputs, n)``."""
     parts = blocks(len(theta), int(BATCH_WORK // problem.step_work))
     tasks = [(problem.select(part), theta[part]) for part in parts]
-    covariances, totals = zip(*workers.map(_assess, tasks, "leverages"))
+    covariances, totals = zip(*workers.for_large_arrays().map(_assess, tasks, "leverages"))
     covariance = Covariance(
         np.concatenate([part.root for part in covariances]),
         covariances[0].null_space,
         np.concatenate([part.column_scale for part in covariances]),
     )
-    return covariance, np.sum(totals, axis=0) / len(theta)
+    return covariance, sum(totals[1:], totals[0]) / len(theta)
 
 
 def _assess(task: tuple[Problem, Array]) -> tuple[Covariance, Array]:

@@ -9,12 +9,14 @@ the slopes may differ as much as they do within the data. Both are zero at every
 and both are bounded.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
+from .._data.lazy_inputs import MANY_ROWS
 from .._models.members import Members
-from .._solver.batch import Array, spread_rows
+from .._solver.batch import Array, blocks, spread_rows
 from .mean_fit import MeanFit
 
 # Deviations past an edge, for each unit of slope by which the network departs from its tangent,
@@ -51,14 +53,17 @@ class Drift:
     @classmethod
     def around(cls, fit: MeanFit, variance: Array) -> "Drift":
         """``variance`` is each output's s^2."""
-        members, inputs = fit.members, fit.scaling.inputs(fit.sample.X)[0]
-        axes = np.linalg.eigh(inputs @ inputs.T)[1]
-        rows = inputs[None, :, spread_rows(inputs.shape[1], SLOPE_ROWS)]
-        base, moves = members.mean(rows), STEP * np.eye(len(inputs))[..., None]
+        members, X, scaled = fit.members, fit.sample.X, fit.scaling.inputs
+        tables = [X[part] for part in blocks(len(X), MANY_ROWS)]
+        products = [inputs[0] @ inputs[0].T for inputs in map(scaled, tables)]
+        axes = np.linalg.eigh(np.sum(products, axis=0))[1]
+        rows = scaled(X[spread_rows(len(X), SLOPE_ROWS)])
+        base, moves = members.mean(rows), STEP * np.eye(len(axes))[..., None]
         slope_variance = np.array([np.var(members.mean(rows + m) - base, axis=1) for m in moves])
         ceiling = (MOST_RANGES * np.ptp(fit.sample.Y, axis=0) / fit.scaling.y_scale)[:, None] ** 2
         mean_error = np.sqrt(variance / fit.precision.sum(axis=1))[:, None]
-        limits, axis_limits = _limits(inputs), _limits(axes.T @ inputs)
+        limits = _limits(scaled(table)[0] for table in tables)
+        axis_limits = _limits(axes.T @ scaled(table)[0] for table in tables)
         return cls(
             members, limits, axes, axis_limits, slope_variance.T / STEP**2, ceiling, mean_error
         )
@@ -93,5 +98,6 @@ def _onset(distance: Array) -> Array:
     return distance / np.hypot(HORIZON, distance)
 
 
-def _limits(rows: Array) -> Array:
-    return np.array([rows.min(axis=1), rows.max(axis=1)])[..., None]
+def _limits(parts: Iterable[Array]) -> Array:
+    ends = np.array([[rows.min(axis=1), rows.max(axis=1)] for rows in parts])
+    return np.array([ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)])[..., None]

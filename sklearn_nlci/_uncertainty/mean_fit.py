@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._data.lazy_inputs import lean_inputs
 from .._data.sample import Sample
 from .._data.scaling import Scaling
 from .._models.members import Members
 from .._models.quantity import MeanResponse
 from .._noise.law import Rows
-from .._solver.batch import Array
+from .._solver.batch import Array, spread_rows
 from .._solver.model import Model
 from .._solver.problem import Problem
 from .._solver.workers import SERIAL, Workers
@@ -85,6 +86,17 @@ class MeanFit:
         change = np.concatenate([np.tensordot(step, part, 1) for _, part in parts], axis=1)
         return replace(fit, residuals=fit.residuals - change / weights)
 
+    def thinned(self, at_most: int) -> "MeanFit":
+        """The same fit, seen at the rows that `spread_rows` picks."""
+        kept = np.zeros(self.sample.n_rows, dtype=bool)
+        kept[spread_rows(len(kept), at_most)] = True
+        sample = self.sample.subset(kept)
+        vars(sample)["sigma_unit"] = self.sample.sigma_unit  # levels stay on the whole's scale
+        cells = {
+            name: getattr(self, name)[:, kept] for name in ("precision", "residuals", "leverage")
+        }
+        return replace(self, sample=sample, **cells)
+
     def noise_rows(self) -> list[Rows]:
         """The training rows, as each output's noise law sees them."""
         inputs, sigma = self.scaling.inputs(self.sample.X)[0], self.sample.precision**-0.5
@@ -97,7 +109,7 @@ class MeanFit:
 
     def predict(self, X: Array) -> Array:
         """``(n, n_outputs)`` predictions in the user's units."""
-        return self.scaling.responses(self.members.mean(self.scaling.inputs(X)).T)
+        return self.scaling.responses(self.members.mean(lean_inputs(self.scaling, X)).T)
 
 
 def linearise_fit(
@@ -109,7 +121,9 @@ def linearise_fit(
     known: tuple[Covariance, Array] | None = None,
 ) -> MeanFit:
     """``known`` holds the covariance and the leverages, if they have been worked out already."""
-    problem = training_problem(members.model, sample, scaling, precision, members.penalty)
+    problem = training_problem(
+        members.model, sample, scaling, precision, members.penalty, lean=True
+    )
     covariance, leverage = known or assess_members(problem, members.theta, workers)
     residuals = problem.targets[0] - members.mean(problem.inputs)
     precision = np.full(residuals.shape, precision)
@@ -117,12 +131,18 @@ def linearise_fit(
 
 
 def training_problem(
-    model: Model, sample: Sample, scaling: Scaling, precision: Array, penalty: Array
+    model: Model,
+    sample: Sample,
+    scaling: Scaling,
+    precision: Array,
+    penalty: Array,
+    lean: bool = False,
 ) -> Problem:
+    """A ``lean`` one may only be solved or thinned: see `lean_inputs`."""
     weights = np.sqrt(precision * np.ones(sample.Y.T.shape))[None]
     return Problem(
         model,
-        scaling.inputs(sample.X),
+        lean_inputs(scaling, sample.X) if lean else scaling.inputs(sample.X),
         scaling.targets(sample.Y),
         None if (weights == 1).all() else weights,
         penalty,
