@@ -17,15 +17,21 @@ TUNING = {
     "Hitters": ("ISLR", "Salary", []),
     "Boston": ("MASS", "medv", ["black"]),
     "diamonds": ("ggplot2", "price", []),
-}
-# No default was chosen with these in view.
-HELD_OUT = {
     "College": ("ISLR", "Apps", []),
     "Affairs": ("AER", "affairs", []),
     "quakes": ("datasets", "stations", []),
     "Auto": ("ISLR", "mpg", ["name"]),
     "Credit": ("ISLR", "Balance", ["ID"]),
     "PhDPublications": ("AER", "articles", []),
+}
+# No default was chosen with these in view.
+HELD_OUT = {
+    "SaratogaHouses": ("mosaicData", "price", []),
+    "Computers": ("Ecdat", "price", []),
+    "DoctorVisits": ("AER", "visits", []),
+    "Carseats": ("ISLR", "Sales", []),
+    "Salaries": ("carData", "salary", []),
+    "CASchools": ("AER", "read", ["district", "school", "county", "math"]),
 }
 
 

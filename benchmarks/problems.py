@@ -104,6 +104,32 @@ def _growth(rng, n):
     return lambda t: exp(rate * (t - 1))
 
 
+def _damped_wave(rng, n):
+    cycles, decay = rng.uniform(1, np.clip(n / 30, 1.5, 4)), rng.uniform(1, 3)
+    return lambda t: exp(-decay * np.tanh(t)) * cos(2 * pi * cycles * t)
+
+
+def _two_steps(rng, n):
+    slope, height = rng.uniform(10, 30), rng.uniform(-1.5, 1.5)
+    return lambda t: expit(slope * (t - 0.3)) + height * expit(slope * (t - 0.65))
+
+
+def _saturation(rng, n):
+    rate = rng.uniform(1, 4)
+    return lambda t: 1 - exp(-rate * t)
+
+
+def _bowl(rng, n):
+    centre = rng.uniform(0, 1)
+    return lambda t: 2 * (t - centre) ** 2
+
+
+def _gated(rng, d, n):
+    """The last input switches the others' effect on."""
+    slopes, centre = rng.normal(size=d), rng.uniform(0.3, 0.7)
+    return lambda u: expit(8 * (u[-1] - centre)) * (0.5 + slopes @ (u - 0.5))
+
+
 def _product(rng, d, n):
     centres = rng.uniform(0, 0.6, (d, 1))
     return lambda u: np.sum((u - centres) * np.roll(u - centres, 1, axis=0), axis=0)
@@ -123,13 +149,17 @@ SHAPES = {
     "additive": _summed(_line, _sine, _bump, _sigmoid, _cubic),
     "products": _product,
     "smooth field": _random_field(50),
-}
-HELD_OUT_SHAPES = {
     "chirp": _along_a_direction(_chirp),
     "two peaks": _along_a_direction(_two_peaks),
     "hinges and growth": _summed(_hinge, _growth),
     "radial": _radial,
     "rough field": _random_field(2.5),
+}
+HELD_OUT_SHAPES = {
+    "damped wave": _along_a_direction(_damped_wave),
+    "two steps": _along_a_direction(_two_steps),
+    "saturations and bowls": _summed(_saturation, _bowl),
+    "gated": _gated,
 }
 
 
@@ -159,12 +189,16 @@ INPUTS = {
     "lognormal, acting as it is": lambda z: (exp(0.6 * z), exp(0.6 * z) / 4),
     "eight doses": lambda z: (10 ** (5 * _levels(z)), _levels(z)),
     "with dummies": _with_dummies,
-}
-HELD_OUT_INPUTS = {
     "Pareto": lambda z: (ndtr(z) ** -1.0, -np.log(ndtr(z)) / 4),
     "two clusters": lambda z: (z + 1.5 * np.sign(z), 0.5 + (z + 1.5 * np.sign(z)) / 8),
     "counts": lambda z: (np.floor(exp(1 + z)), np.log1p(np.floor(exp(1 + z))) / 3.5),
     "left-skewed": lambda z: (100 - exp(z), ndtr(z)),
+}
+HELD_OUT_INPUTS = {
+    "U-shaped": lambda z: (sin(pi * ndtr(z) / 2) ** 2,) * 2,
+    "exponential": lambda z: (-np.log(ndtr(-z)), -np.log(ndtr(-z)) / 4),
+    "heavy-tailed": lambda z: (np.sinh(z), ndtr(z)),
+    "five-point scale": lambda z: (np.floor(5 * ndtr(z)), np.floor(5 * ndtr(z)) / 4),
 }
 
 
@@ -206,11 +240,17 @@ NOISES = {
     "binary": _binary,
     "Poisson": lambda rng, f, level, rank: (2 * _log_link(f), 1.0 * rng.poisson(2 * _log_link(f))),
     "lognormal": _lognormal,
-}
-HELD_OUT_NOISES = {
     "Laplace": _additive(lambda rng, rank: rng.laplace(size=len(rank)) / np.sqrt(2)),
     "overdispersed counts": _overdispersed,
     "mostly zero": _mostly_zero,
+}
+HELD_OUT_NOISES = {
+    "uniform": _additive(lambda rng, rank: rng.uniform(-(3**0.5), 3**0.5, len(rank))),
+    "contaminated": _additive(
+        lambda rng, rank: rng.normal(0, np.where(rng.random(len(rank)) < 0.05, 3, 0.76))
+    ),
+    "gamma": lambda rng, f, level, rank: (_log_link(f), _log_link(f) * rng.gamma(5, 0.2, len(f))),
+    "shares of ten": lambda rng, f, level, rank: (expit(f), rng.binomial(10, expit(f)) / 10),
 }
 
 

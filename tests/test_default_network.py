@@ -86,6 +86,13 @@ def test_hard_means_are_found_and_covered(draw, n_sets, most_error):
     assert np.mean(shares) >= binom.ppf(0.001, n_trials, 0.95) / n_trials
 
 
+def test_a_start_that_missed_a_cycle_is_left_out_of_the_average():
+    for seed in range(4):
+        model, X, mean = fitted(cycles(12, 1000), seed)
+        # A fit of 100 parameters has this error. One missed cycle in four starts gives more.
+        assert np.std(model.predict(X) - mean) < 0.3 * np.sqrt(100 / 1000)
+
+
 def test_many_inputs_with_few_rows_cover():
     shares = []
     for seed in range(10):
@@ -213,6 +220,20 @@ def test_doubt_stays_bounded_far_past_a_skewed_input():
     model, X, mean = fitted(lognormal_inputs, 0)
     limits = model.predict_interval(X.max(axis=0) * np.array([[2.4], [1e3], [1e100]]))
     assert width(limits)[0] < np.ptp(mean) and width(limits).max() < 7 * np.ptp(mean)
+
+
+def test_doubt_past_the_edge_of_a_line_falls_with_the_noise():
+    rng = np.random.default_rng(0)
+    x, errors = rng.random((200, 1)), rng.normal(size=200)
+    loud, quiet = (
+        width(
+            LogisticSumRegressor(random_state=0)
+            .fit(x, x[:, 0] + s * errors)
+            .predict_interval([[1.4]])
+        )
+        for s in (0.2, 0.002)
+    )
+    assert quiet < loud / 4
 
 
 def test_a_line_is_covered_far_past_the_largest_of_a_skewed_input():

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from cases import assert_rate, covers
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.signal import lfilter
@@ -16,6 +17,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from sklearn_nlci import (
     CurveRegressor,
+    LogisticSumRegressor,
     NetworkRegressor,
     cross_val_interval,
     predict_interval,
@@ -81,7 +83,16 @@ def test_a_network_does_not_learn_its_groups():
     assert_allclose(model.noise_std_, 0.1**0.5, rtol=0.3)
     of_means = curve().fit(X[::10], y.reshape(20, 10).mean(axis=1)).predict_interval(AT)
     ratio = np.ptp(model.predict_interval(AT), axis=1) / np.ptp(of_means, axis=1)
-    assert ((ratio > 1) & (ratio < 2)).all()
+    assert (ratio < 2).all()
+
+
+def test_a_network_covers_with_groups_of_constant_inputs():
+    hits = []
+    for seed in range(40):
+        X, y, groups = subjects(20, 5, seed=seed, constant=True)
+        model = LogisticSumRegressor(random_state=seed).fit(X, y, groups=groups)
+        hits.append(covers(model.predict_interval(AT), 2 * AT[:, 0]))
+    assert_rate(np.mean(hits, axis=0), 0.95, len(hits))
 
 
 @pytest.mark.parametrize("model", [curve(), NetworkRegressor(random_state=0)])

@@ -18,7 +18,7 @@ from .._uncertainty.covariance import Covariance
 from .._uncertainty.known_noise import KnownNoise
 from .._uncertainty.learned_noise import LearnedNoise
 from .._uncertainty.mean_fit import MeanFit, linearise_fit, training_problem
-from .._uncertainty.posterior import learn_posterior, posterior_freedom
+from .._uncertainty.posterior import Posterior, posterior_freedom
 from .grouped_noise import fit_for_groups, without_chance_laws
 from .noise import is_parametric, learn_noise, textbook_shape
 from .record import Fit, Recipe
@@ -72,9 +72,8 @@ def _finished(recipe: Recipe, fit: Fit) -> Fit:
         return Fit.of(recipe, fit.noise, LearnedNoise.under(fit.uncertainty, fit.noise))
     if not fit.members.penalty.any():
         return fit
-    posterior = learn_posterior(
-        fit.uncertainty.mean, fit.variance, fit.dof, recipe.flexibility(fit)
-    )
+    shared, no_misfit = (fit.uncertainty.mean, fit.variance, fit.dof), np.zeros_like(fit.variance)
+    posterior = Posterior(*shared, recipe.flexibility(fit), no_misfit, fit.noise.laws)
     return Fit.of(recipe, fit.noise, posterior)
 
 

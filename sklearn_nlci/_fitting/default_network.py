@@ -18,7 +18,7 @@ from .._solver.batch import Array
 from .._uncertainty.posterior import Posterior
 from .grouped_network import misfit_across_groups
 from .record import Fit
-from .structure import Misfit
+from .structure import SUSPECT, Misfit
 
 # Units for each root of the number of rows, and the fewest that leave the decay a choice.
 UNITS_PER_ROOT, FEWEST_UNITS = 0.85, 7
@@ -29,11 +29,11 @@ WEIGHT_BUDGET = 600
 # The units of each retry: enough for about 6, 12 and 25 cycles along an input.
 RETRY_UNITS = (20, 40, 80)
 # Starts are stretched so that each unit turns within the space between its neighbours.
-STRETCH_PER_UNIT = 0.5
+STRETCH_PER_UNIT = 0.4
 # A unit has three weights even with one input, so it needs at least so many rows.
 ROWS_PER_UNIT = 3
-# The structure, as a normal score, that prompts a retry; and another after one has lost.
-SUSPECT, CLEAR = 2.0, 3.5
+# Suspect structure prompts a retry. After one has lost, another takes this score.
+CLEAR = 3.5
 # Exact data always leave structure. Below this share of the response's variance it can stay.
 NEGLIGIBLE = 1e-4
 # A retry with up to this many weights is quick. One as large as the last is worth its time if
@@ -57,14 +57,16 @@ def ample_units(sample: Sample, scaling: Scaling) -> int:
 
 
 def fit_with_retries(
-    attempt: Callable[[Network, Array], Fit], network: Network, may_grow: bool
+    attempt: Callable[[Network, Array], Fit], network: Network, n_starts: int, may_grow: bool
 ) -> Fit:
     """``attempt`` fits a network from starts that are stretched along each of its inputs."""
     best = attempt(network, np.ones(network.sizes[0]))
     misfit, threshold = misfit_across_groups(best), SUSPECT
     stakes = misfit.shares.max() / WORTHWHILE_SHARE
     for detail in RETRY_UNITS:
-        if misfit.score < threshold or _unexplained(best).max() < NEGLIGIBLE:
+        # A size at which half of the starts fail is barely enough for the others.
+        strained = may_grow and 2 * len(best.members.theta) <= n_starts
+        if (misfit.score < threshold and not strained) or _unexplained(best).max() < NEGLIGIBLE:
             break
         affordable = max(FEW_WEIGHTS, stakes * network.n_params)
         if may_grow:

@@ -5,6 +5,10 @@ update is ``tau = |theta|^2 / gamma``, where ``gamma`` counts the group's weight
 data determine. Left alone it overfits small tables, so each constant below leans on it.
 ``benchmarks/constants.py`` shows what each one buys.
 
+The evidence settles these variances only roughly, so the members of an average differ in their
+prior. Each has a leaning, from -1 (all inputs act, gently) to 1 (a few act, sharply). Where the
+choice matters they disagree, and the interval widens.
+
 References
 ----------
 MacKay, D. J. C. (1992). A practical Bayesian framework for backpropagation networks.
@@ -31,6 +35,15 @@ ROWS_PER_INPUT = 10.0
 SEARCH_DECAY = 1.0
 # An update trusts the linearisation, which holds for a change of decay up to this factor.
 MAX_CHANGE = 4.0
+# One pseudo-weight draws each input's variance towards that of them all. A leaning of one divides
+# it by the first of these, and multiplies the variances of the first layer by the second.
+POOLING_RANGE, SHARPNESS_RANGE = 10.0, 1.7
+
+
+def leanings(n_members: int) -> Array:
+    """Evenly spread, with the mildest first."""
+    spread = np.linspace(-1, 1, n_members) * (n_members > 1)
+    return spread[np.argsort(np.abs(spread), kind="stable")]
 
 
 def independent_inputs(inputs: Array) -> float:
@@ -45,6 +58,7 @@ def updated_decay(
     network: Network,
     n_observations: float,
     n_independent: float,
+    leaning: Array,
 ) -> Array:
     """One update of ``(members, p)`` decays."""
     labels, n_inputs = network.decay_groups, network.sizes[0]
@@ -57,9 +71,11 @@ def updated_decay(
     gamma, squares = determined @ membership, point.theta**2 @ membership
     gamma[:, n_inputs + 1 :] += HIDDEN_SHARE * gamma.cumsum(axis=1)[:, n_inputs:-1]
     tau = (squares + PRIOR_WEIGHTS) / (gamma + PRIOR_WEIGHTS)
+    pooling = POOLING_RANGE ** -leaning[:, None]
     tau[:, :n_inputs] = _input_variances(
-        squares[:, :n_inputs], gamma[:, :n_inputs], n_independent / n_observations
+        squares[:, :n_inputs], gamma[:, :n_inputs], n_independent / n_observations, pooling
     )
+    tau[:, : n_inputs + 1] *= SHARPNESS_RANGE ** leaning[:, None]
     tau[:, :n_inputs] /= 1 + SEARCH_DECAY * np.sqrt(np.minimum(variance, 1)) * (1 - 1 / n_inputs)
 
     decay = (variance / tau) @ membership.T
@@ -67,12 +83,12 @@ def updated_decay(
     return np.where(np.isfinite(decay), decay, penalty)
 
 
-def _input_variances(squares: Array, gamma: Array, inputs_per_row: float) -> Array:
+def _input_variances(squares: Array, gamma: Array, inputs_per_row: float, pooling: Array) -> Array:
     """Each input's prior variance, drawn towards that of them all."""
     n_inputs = squares.shape[1]
     pooled = (squares.sum(axis=1) + PRIOR_WEIGHTS / n_inputs) / (gamma.sum(axis=1) + PRIOR_WEIGHTS)
     # Weights of one variance have a kurtosis of three. A greater one shows that inputs differ.
     own = squares / (gamma + 1e-12) + 1e-12
     alike = np.minimum(3 * own.mean(axis=1) ** 2 / (own**2).mean(axis=1), 1)[:, None]
-    pull = PRIOR_WEIGHTS + (alike * ROWS_PER_INPUT * inputs_per_row) ** 2
+    pull = pooling + (alike * ROWS_PER_INPUT * inputs_per_row) ** 2
     return (squares + pull * pooled[:, None]) / (gamma + pull)

@@ -64,7 +64,9 @@ class NetworkRecipe(Recipe):
             network = self._network(scaling, self.hidden or (ample_units(distinct, scaling),))
             if self.alpha is None:
                 attempt = partial(self._fit_by_evidence, distinct, scaling, workers)
-                return fit_with_retries(attempt, network, may_grow=self.hidden is None)
+                return fit_with_retries(
+                    attempt, network, self.n_init or N_MEMBERS, may_grow=self.hidden is None
+                )
             members = self._race(network, distinct, scaling, workers)
         # The textbook counts every row. Merging them only made the search cheaper.
         sample = distinct if self.alpha else sample

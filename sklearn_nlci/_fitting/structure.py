@@ -31,6 +31,8 @@ from .._uncertainty.mean_fit import MeanFit
 N_NEIGHBOURS = 3
 # The search for neighbours is quadratic when there are many inputs.
 MAX_ROWS = 2000
+# The structure, as a normal score, that is more than chance.
+SUSPECT = 2.0
 # A share of misfit is sure as far as it exceeds this many standard errors.
 SURE = 2.0
 # Neighbours see only a part of fine structure, and much structure that outlasts steep units is
@@ -54,6 +56,15 @@ def leftover_structure(inputs: Array, residuals: Array) -> float:
     return float(correlations[0] / error)
 
 
+def structure_scores(inputs: Array, residuals: Array) -> Array:
+    """`Misfit.score` for each of ``(k, n)`` weighted residuals, at ``(n_features, n)`` inputs."""
+    places, sampled = _sampled(inputs, residuals)
+    scores = _normal_scores(sampled)
+    correlations, error = _neighbour_correlations(places, scores)
+    along = _octave_scores(*_octave_energies(places, scores))
+    return np.maximum(correlations / error, along.max(axis=1))
+
+
 def find_misfit(fit: MeanFit) -> Misfit:
     """The clearest structure, among neighbours or along one feature."""
     n_outputs, n_rows = fit.residuals.shape
@@ -72,9 +83,7 @@ def find_misfit(fit: MeanFit) -> Misfit:
         return np.maximum(correlations - n_errors * error, excess / len(places)).reshape(2, -1)
 
     sure = np.minimum(shares(SURE)[0] * _normal_share(residuals), shares(SURE / 2)[1]).clip(0)
-    ranked = energies[:n_outputs]
-    chances = chdtrc(sizes, ranked).min(axis=(0, 2)) * ranked.size
-    by_feature = -ndtri(np.clip(chances, np.finfo(float).tiny, 0.5))
+    by_feature = _octave_scores(energies[:n_outputs], sizes, n_outputs).max(axis=0)
     return Misfit(
         max(correlations[:n_outputs].max() / error, by_feature.max()),
         by_feature,
@@ -125,6 +134,12 @@ def _octave_energies(places: Array, scores: Array) -> tuple[Array, Array]:
     waves = dct(scores[:, np.argsort(places.T, axis=1)], norm="ortho")
     edges = np.r_[0, 2 ** np.arange(1, int(np.log2(len(places))))] + 1
     return np.add.reduceat(waves[..., : edges[-1]] ** 2, edges[:-1], axis=2), np.diff(edges)
+
+
+def _octave_scores(energies: Array, sizes: Array, n_looks: int = 1) -> Array:
+    """Each feature's clearest octave as a normal score, allowing for how many were tried."""
+    chances = chdtrc(sizes, energies).min(axis=2) * energies[0].size * n_looks
+    return -ndtri(np.clip(chances, np.finfo(float).tiny, 0.5))
 
 
 def _normal_share(residuals: Array) -> Array:

@@ -6,6 +6,7 @@ of a step. The decay is still moving then, so that stop is part of the estimator
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -17,7 +18,8 @@ from .._solver.marquardt import COLD_DAMPING, Search
 from .._solver.normal_equations import gram_diagonal
 from .._solver.problem import Problem, single_precision_suffices
 from .._solver.workers import Workers
-from .evidence import independent_inputs, updated_decay
+from .evidence import independent_inputs, leanings, updated_decay
+from .structure import MAX_ROWS, N_NEIGHBOURS, SUSPECT, structure_scores
 
 # The decay until the evidence is heard, for so many steps: random weights tell it nothing.
 FIRST_DECAY, WARM_UP_STEPS = 0.05, 5
@@ -36,6 +38,9 @@ SETTLING_STEPS, SETTLED = 4, 1e-4
 # A start has failed if its residual sum is so many times the second least, or the least. The
 # least alone is no standard, since it may be an overfit.
 FAILED_BY_SECOND, FAILED_BY_FIRST = 4, 100
+# Priors alone put a residual sum this share behind the least. Further behind, a start has also
+# failed if its residuals show structure that the leader's do not.
+BEHIND = 0.15
 # Mean squares below this are exact fits, and are not told apart.
 EXACT = 1e-9
 
@@ -54,7 +59,7 @@ class Trainer:
         """
         penalty = np.tile(FIRST_DECAY * (self.network.decay_groups >= 0), (len(starts), 1))
         self.network.layers(penalty)[0][...] /= np.r_[stretches.max(), stretches][:, None] ** 2
-        members = Members(self.network, starts, penalty, 0, True)
+        members = Members(self.network, starts, penalty, 0, True, leanings=leanings(len(starts)))
         n_rows = FIRST_ROWS
         members = self._run(problem, members, n_rows, first=True)
         while (n_rows := ROW_GROWTH * n_rows) < problem.inputs.shape[2]:
@@ -64,11 +69,7 @@ class Trainer:
     def refine(self, problem: Problem, members: Members) -> Members:
         """Carry on with all rows, and end near a minimum for the last decay."""
         members = self._run(problem, members, problem.inputs.shape[2], last=True)
-        rss = np.hstack([problem.sum_of_squares(theta[None]) for theta in members.theta])
-        ranked = np.sort(rss)
-        failed = min(FAILED_BY_SECOND * ranked[:2][-1], FAILED_BY_FIRST * ranked[0])
-        good = rss <= failed + EXACT * problem.n_cells
-        return replace(members, theta=members.theta[good], penalty=members.penalty[good])
+        return members.subset(_successes(problem, members))
 
     def _run(
         self,
@@ -92,14 +93,37 @@ class Trainer:
             settling_steps=last * min(SETTLING_STEPS, budget // 2, self.max_iter),
         )
         tasks = [
-            (problem.select(part), members.theta[part])
+            (problem.select(part), members.subset(part))
             for part in blocks(len(members.theta), int(BATCH_WORK // problem.step_work))
         ]
-        train = partial(_train, self.network, stage)
+        train = partial(_train, stage)
         theta, penalty, steps = zip(*self.workers.for_large_arrays().map(train, tasks, "starts"))
         cut_short = self.max_iter < budget and max(steps) >= self.max_iter
         n_iter = members.n_iter + max(steps)
-        return Members(self.network, np.vstack(theta), np.vstack(penalty), n_iter, not cut_short)
+        return replace(
+            members,
+            theta=np.vstack(theta),
+            penalty=np.vstack(penalty),
+            n_iter=n_iter,
+            converged=not cut_short,
+        )
+
+
+def _successes(problem: Problem, members: Members) -> Array:
+    """Which members to average: not those that failed, or missed a part that another found."""
+    rss = np.hstack([problem.sum_of_squares(theta[None]) for theta in members.theta])
+    ranked = np.sort(rss)
+    failed = min(FAILED_BY_SECOND * ranked[:2][-1], FAILED_BY_FIRST * ranked[0])
+    good = rss <= failed + EXACT * problem.n_cells
+    behind = rss > ranked[0] * (1 + BEHIND) + EXACT * problem.n_cells
+    if (good & behind).any() and problem.inputs.shape[2] > N_NEIGHBOURS + 1:
+        rows = problem.thinned(MAX_ROWS)
+        residuals = rows.targets - members.values(rows.inputs)
+        residuals *= 1 if rows.weights is None else rows.weights
+        scores = structure_scores(rows.inputs[0], residuals.reshape(-1, residuals.shape[2]))
+        scores = scores.reshape(len(rss), -1).max(axis=1)
+        good &= ~behind | (scores < SUSPECT + 2 * scores[rss.argmin()])
+    return good
 
 
 @dataclass(frozen=True)
@@ -112,10 +136,9 @@ class _Stage:
 
 
 @np.errstate(all="ignore")
-def _train(
-    network: Network, stage: _Stage, task: tuple[Problem, Array]
-) -> tuple[Array, Array, int]:
-    exact, start = task
+def _train(stage: _Stage, task: tuple[Problem, Members]) -> tuple[Array, Array, int]:
+    exact, members = task
+    network, start = cast(Network, members.model), members.theta
     quick = exact.in_single_precision() if exact.is_large else exact
     search = (
         Search(quick, start, COLD_DAMPING) if stage.first else Search(exact, start, RESUMED_DAMPING)
@@ -133,6 +156,7 @@ def _train(
                 network,
                 stage.n_observations,
                 stage.n_independent,
+                cast(Array, members.leanings),
             )
             coarse = exact.is_large and _bears_single_precision(search, decay)
             search.switch_to(replace(quick if coarse else exact, penalty=decay))

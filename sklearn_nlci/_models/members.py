@@ -1,6 +1,6 @@
 """Solutions from one or more starts. The fitted function is their average."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +17,13 @@ class Members:
     n_iter: int
     converged: bool
     rivals: Array | None = None  # (k, p) other minima of nearly the same cost, without decay
+    leanings: Array | None = None  # (members,) of each one's prior, while the evidence trains it
+
+    def subset(self, chosen: Array | slice) -> "Members":
+        leanings = None if self.leanings is None else self.leanings[chosen]
+        return replace(
+            self, theta=self.theta[chosen], penalty=self.penalty[chosen], leanings=leanings
+        )
 
     def values(self, inputs: Array) -> Array:
         """Each member's predictions, ``(members, n_outputs, n)``."""

@@ -30,6 +30,9 @@ class Law(ABC):
         return np.empty((0, len(rows.mean)))
 
 
+Laws = tuple[tuple[Law, ...], ...]  # each output's
+
+
 def relative_levels(laws: Sequence[Law], rows: Rows) -> Array:
     """Each row's noise level, up to a common factor."""
     return rows.sigma * np.exp(sum(law.log_factor(rows) for law in laws))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._solver.batch import Array
-from .law import Law, Rows, relative_levels
+from .law import Laws, Rows, relative_levels
 from .shapes import Shape
 from .support import Support
 
@@ -13,7 +13,7 @@ from .support import Support
 @dataclass(frozen=True)
 class Noise:
     levels: Array  # (n_outputs,) the factor that the laws leave open
-    laws: tuple[tuple[Law, ...], ...]  # each output's
+    laws: Laws
     shape: Shape
     support: Support
 

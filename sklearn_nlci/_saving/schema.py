@@ -15,7 +15,7 @@ from .._fitting.grouped_noise import restored_groups
 from .._fitting.noise import textbook_shape
 from .._fitting.record import Fit
 from .._models.members import Members
-from .._noise.law import Law
+from .._noise.law import Law, Laws
 from .._noise.noise import Noise
 from .._noise.powers import PowerOfMean, PowerOfRoom, PowerOfSigma
 from .._noise.shapes import Tails
@@ -93,9 +93,12 @@ def load_fit(saved: Plain) -> Fit:
         solution["rivals"],
     )
     mean = linearise_fit(sample, scaling, members, solution["precision"], SERIAL)
-    known = recipe.absolute_sigma
-    uncertainty = KnownNoise.of(mean) if known else _load_uncertainty(saved["uncertainty"], mean)
-    noise = _load_noise(saved["noise"], uncertainty)
+    laws = tuple(tuple(map(_load_law, own)) for own in saved["noise"]["laws"])
+    if recipe.absolute_sigma:
+        uncertainty: Uncertainty = KnownNoise.of(mean)
+    else:
+        uncertainty = _load_uncertainty(saved["uncertainty"], mean, laws)
+    noise = _load_noise(saved["noise"], uncertainty, laws)
     if saved["uncertainty"]["kind"] == "learned noise":
         uncertainty = LearnedNoise.under(uncertainty, noise)
     if groups is not None and uncertainty.dof > 0:
@@ -113,8 +116,8 @@ def _save_noise(noise: Noise) -> Plain:
     return {"levels": noise.levels, "laws": laws, "tails": tails, "support": support}
 
 
-def _load_noise(saved: Plain, uncertainty: Uncertainty) -> Noise:
-    laws, tails = tuple(tuple(map(_load_law, own)) for own in saved["laws"]), saved["tails"]
+def _load_noise(saved: Plain, uncertainty: Uncertainty, laws: Laws) -> Noise:
+    tails = saved["tails"]
     support = Support(**saved["support"]) if saved["support"] else Support.unbounded(len(laws))
     if tails is None:
         return Noise(saved["levels"], laws, textbook_shape(uncertainty), support)
@@ -143,8 +146,8 @@ def _save_uncertainty(uncertainty: Uncertainty) -> Plain:
     }
 
 
-def _load_uncertainty(saved: Plain, mean: MeanFit) -> Uncertainty:
+def _load_uncertainty(saved: Plain, mean: MeanFit, laws: Laws) -> Uncertainty:
     shared = mean, saved["variance"], saved["dof"]
     if saved["kind"] == "posterior":
-        return Posterior(*shared, saved["flexibility"], saved["misfit"])
+        return Posterior(*shared, saved["flexibility"], saved["misfit"], laws)
     return Classical(*shared)

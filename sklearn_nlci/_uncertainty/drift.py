@@ -2,14 +2,13 @@
 
 The weights' covariance already widens in gaps, but it misses two things. Past the range of an
 input, units level off where the truth need not. The doubt there is the network's departure from
-its own tangent at the edge, more if the curve was steepening towards that edge; a bend too
-slight for the data to show; and a change in the trend itself. And where inputs move together,
-the data say nothing of the bends across them. So outside the range along each principal axis,
-the slopes may differ as much as they do within the data. Both are zero at every training row,
-and both are bounded.
+its own tangent at the edge, and a change of slope: one too slight for the data to show, or one
+that carries on a steepening towards that edge. And where inputs move together, the data say
+nothing of the bends across them. So outside the range along each principal axis, the slopes may
+differ as much as they do within the data. Both are zero at every training row, and bounded.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,17 +18,16 @@ from .._models.members import Members
 from .._solver.batch import Array, blocks, spread_rows
 from .mean_fit import MeanFit
 
-# Deviations past an edge, for each unit of slope by which the network departs from its tangent,
-# and by which that is steeper than a chord. Units already level off at the edge, and so
-# understate both.
-PER_DEPARTURE, PER_STEEPENING = 3.5, 2.5
-# A bend of a few standard errors is lost in the noise, and is some times larger past the edge.
-PER_MEAN_ERROR = 9.0
-# And the trend that led up to the edge may carry on, steepen or stop, so the slope is in
-# doubt by about its own size. This part grows with the distance, up to the ceiling.
-PER_SLOPE = 1.2
-# The chord reaches this many standard deviations back, which is about to the middle.
-CHORD = 2.0
+# Deviations past an edge, for each unit of slope by which the network departs from its tangent.
+# Units already level off at the edge, and so understate it.
+PER_DEPARTURE = 3.5
+# A change of slope this many times the error of the overall mean is lost in the noise.
+PER_MEAN_ERROR = 10.0
+# The slope's variance, over its size times its excess over a chord's.
+PER_STEEPENING = 1.7
+# An input spans about this many standard deviations. A chord reaches back across half of that,
+# and a change that the data would not show does not go on for more.
+SPAN = 4.0
 # Past this many standard deviations of an input, the edge says no more: the other parts level off.
 HORIZON = 1.0
 # The steep edge of a wave says little, so the deviation stays within so many ranges of y.
@@ -68,29 +66,38 @@ class Drift:
             members, limits, axes, axis_limits, slope_variance.T / STEP**2, ceiling, mean_error
         )
 
-    def variance(self, inputs: Array) -> Array:
-        """``(n_outputs, n)``, at ``(1, n_inputs, n)`` inputs."""
+    def variance(self, inputs: Array, noisiness: Callable[[Array], Array]) -> Array:
+        """``(n_outputs, n)``, at ``(1, n_inputs, n)`` inputs.
+
+        ``noisiness`` gives the noise's variance at some inputs, over the typical one.
+        """
         within = np.clip(inputs[0], *self.limits)
         along_axes = self.axes.T @ within
         across = self.axes @ (along_axes - np.clip(along_axes, *self.axis_limits))
         onset = _onset(np.linalg.norm(across, axis=0))
         variance = self.slope_variance @ (PER_BEND * onset * across) ** 2
         if (outside := (within != inputs[0]).any(axis=0)).any():
-            variance[:, outside] += self._past_the_edge(inputs[0][:, outside], within[:, outside])
+            edge = within[:, outside]
+            mean_error = self.mean_error * np.sqrt(noisiness(edge[None]))
+            variance[:, outside] += self._past_the_edge(inputs[0][:, outside], edge, mean_error)
         return variance * self.ceiling / (variance + self.ceiling + np.finfo(float).tiny)
 
-    def _past_the_edge(self, inputs: Array, edge: Array) -> Array:
+    def _past_the_edge(self, inputs: Array, edge: Array, mean_error: Array) -> Array:
         distance = np.hypot.reduce(inputs - edge, axis=0, initial=0.0)
         outwards, at_edge = (inputs - edge) / distance, self.members.mean(edge[None])
         tangent, onwards, chord = (
             (self.members.mean((edge + reach * outwards)[None]) - at_edge) / reach
-            for reach in (STEP, distance, -CHORD)
+            for reach in (STEP, distance, -SPAN / 2)
         )
         onset = _onset(distance)
-        steepening = onset * np.clip(np.sign(tangent) * (tangent - chord), 0, np.abs(tangent))
-        slope = np.hypot(PER_DEPARTURE * (tangent - onwards), PER_STEEPENING * steepening)
-        near = (HORIZON * slope) ** 2 + (PER_MEAN_ERROR * onset * self.mean_error) ** 2
-        return onset**2 * (near + (PER_SLOPE * distance) ** 2 * (tangent**2 + chord**2) / 2)
+        steepening = onset**2 * np.clip(np.sign(tangent) * (tangent - chord), 0, np.abs(tangent))
+        unseen = PER_MEAN_ERROR * mean_error / np.hypot(1, distance / SPAN)
+        # A steep trend has more room to change than a level one. Far out, the long trend counts.
+        trend = np.maximum(np.abs(tangent), np.abs(chord) * _onset(distance / SPAN))
+        of_slope = unseen**2 + trend * (unseen + PER_STEEPENING * steepening)
+        # At any distance, two deviations reach the tangent.
+        lever = np.hypot(PER_DEPARTURE * HORIZON * onset, distance / 2)
+        return (lever * (tangent - onwards)) ** 2 + distance**2 * of_slope
 
 
 def _onset(distance: Array) -> Array:

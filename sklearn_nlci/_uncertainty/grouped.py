@@ -242,7 +242,7 @@ class GroupedPosterior(Grouped, Posterior):
 def with_groups(plain: Uncertainty, dependence: Dependence, levelled: Dependence) -> Grouped:
     """``plain`` already has the variance and the degrees of freedom that groups call for."""
     if isinstance(plain, Posterior):
-        own = plain.flexibility, plain.misfit, dependence, levelled
+        own = plain.flexibility, plain.misfit, plain.laws, dependence, levelled
         return GroupedPosterior(plain.mean, plain.variance, plain.dof, *own)
     return GroupedLeastSquares(plain.mean, plain.variance, plain.dof, dependence, levelled)
 

@@ -17,6 +17,7 @@ from functools import cached_property
 import numpy as np
 
 from .._models.quantity import MeanResponse, Quantity
+from .._noise.law import Laws, Rows, relative_levels
 from .._noise.noise import Noise
 from .._solver.batch import Array, spread_rows
 from .._solver.marquardt import solve
@@ -25,8 +26,6 @@ from .drift import Drift
 from .estimate import Estimate
 from .mean_fit import MeanFit
 
-# Leverages miss the freedom spent on the decay and on the choice of minimum.
-UNSEEN_FREEDOM = 0.4
 # Near interpolation s^2 is already inflated, so its t keeps this share of the rows as freedom.
 LEAST_FREEDOM = 0.1
 # The evidence can shrink a faint signal to nothing, and its doubt with it. So a fit to mostly
@@ -42,6 +41,7 @@ WORST_BIAS = 3.0
 class Posterior(Uncertainty):
     flexibility: float  # see `Recipe.flexibility`
     misfit: Array  # (n_outputs,) the share of s^2 that is the fit's error, and not noise
+    laws: Laws  # of the noise
 
     why_unidentified = "weight decay leaves the weights unidentified"
     counts_other_minima = True
@@ -62,8 +62,8 @@ class Posterior(Uncertainty):
     def estimate_new(self, response: MeanResponse, noise: Noise, sigma: Array | float) -> Estimate:
         estimate = super().estimate_new(response, noise, sigma)
         # The noise was learned from the residuals, so it holds the signal that stayed in them.
-        drift = np.maximum(estimate.drift_variance - self._hidden_variance, 0)
-        return replace(estimate, drift_variance=drift)
+        drift = estimate.drift_variance - self._hidden_variance(response.inputs)
+        return replace(estimate, drift_variance=np.maximum(drift, 0))
 
     def at_worst(self, estimate: Estimate) -> Estimate:
         members, bias = self.mean.members, np.zeros(estimate.quantity.shape)
@@ -133,7 +133,7 @@ class Posterior(Uncertainty):
         return Drift.around(self.mean, self.variance)
 
     def _drift_variance(self, inputs: Array) -> Array:
-        return self.flexibility**2 * self._drift.variance(inputs)
+        return self.flexibility**2 * self._drift.variance(inputs, self._noisiness)
 
     def _linear_scale(self, estimate: Estimate) -> Array:
         return estimate.quantity.by_row(self.variance)[:, None]
@@ -150,9 +150,30 @@ class Posterior(Uncertainty):
         excess = np.where(ceiling > 0, estimate.parameter_variance / ceiling, 0)
         return 1 / np.hypot(1, self.flexibility**2 * excess)
 
+    def _hidden_variance(self, inputs: Array) -> Array:
+        """Of the signal that stayed in the residuals. More can hide where the noise is greater."""
+        typical = self._typical_hidden_variance
+        return typical * self._noisiness(inputs) if typical.any() else typical
+
+    def _noisiness(self, inputs: Array) -> Array:
+        """The learned noise's variance, over its harmonic mean in the training rows."""
+        return self._learned_variance(inputs) * self._mean_weight if any(self.laws) else np.ones(1)
+
+    def _learned_variance(self, inputs: Array) -> Array:
+        """What the laws multiply each output's noise variance by."""
+        means = self.mean.members.mean(inputs)
+        rows = [Rows(inputs[0], mean, np.ones_like(mean)) for mean in means]
+        return np.array([relative_levels(*pair) for pair in zip(self.laws, rows)]) ** 2
+
     @cached_property
-    def _hidden_variance(self) -> Array:
-        """``(n_outputs, 1)``: of the signal that stayed in the residuals, seen or not."""
+    def _mean_weight(self) -> Array:
+        X = self.mean.sample.X
+        inputs = self.mean.scaling.inputs(X[spread_rows(len(X), COUNTED_ROWS)])
+        return np.mean(1 / self._learned_variance(inputs), axis=1, keepdims=True)
+
+    @cached_property
+    def _typical_hidden_variance(self) -> Array:
+        """``(n_outputs, 1)``: what the residuals show, and what is too faint for that."""
         X = self.mean.sample.X
         # A feature with few values has room for no more effects than that.
         n_values = np.array([len(np.unique(x)) for x in X[spread_rows(len(X), COUNTED_ROWS)].T])
@@ -163,7 +184,7 @@ class Posterior(Uncertainty):
         return ((self.misfit + unseen) * self.variance)[:, None]
 
     def _model_error(self, inputs: Array) -> Array:
-        return self._drift_variance(inputs) + self._hidden_variance
+        return self._drift_variance(inputs) + self._hidden_variance(inputs)
 
     def _unseen_by_refits(self, n_resamples: int, seed: list[int]) -> tuple[Array, Array]:
         """For each replicate, a draw of what refitting cannot show.
@@ -183,8 +204,7 @@ class Posterior(Uncertainty):
 def residual_freedom(n: float, spent: Array, flexibility: float = 1.0) -> Array:
     """What divides the sum of squares: between ``n - spent`` and cross-validation's divisor."""
     # Towards interpolation it becomes cross-validation's, the only one that does not collapse.
-    unseen = np.maximum(UNSEEN_FREEDOM, spent / n)
-    return n * np.maximum(1 - spent / n, 1e-6) ** (1 + flexibility * unseen)
+    return n * np.maximum(1 - spent / n, 1e-6) ** (1 + flexibility * spent / n)
 
 
 def posterior_freedom(mean: MeanFit, flexibility: float) -> tuple[float, Array]:
@@ -192,8 +212,3 @@ def posterior_freedom(mean: MeanFit, flexibility: float) -> tuple[float, Array]:
     n = mean.sample.n_rows
     dofs = residual_freedom(n, mean.leverage.sum(axis=1), flexibility)
     return float(max(dofs.mean(), min(n - 1, 1 + LEAST_FREEDOM * n))) * (n > 1), dofs
-
-
-def learn_posterior(mean: MeanFit, variance: Array, dof: float, flexibility: float) -> Posterior:
-    """``flexibility`` is `Recipe.flexibility`."""
-    return Posterior(mean, variance, dof, flexibility, misfit=np.zeros_like(variance))
