@@ -51,12 +51,16 @@ class Curves:
             return Sample.from_rows(self.X[rows], self.y[rows], np.ones(self.n_rows[curve]), ())
         return Sample.from_rows(self.X[rows], self.y[rows], self.sigma[rows], ("sigma",))
 
-    def padded(self, index: Array) -> "Padded":
+    def padded(self, index: Array, either_way: bool = False) -> "Padded":
+        """With ``either_way``, a curve whose x only falls is left so."""
         n_rows, first = self.n_rows[index], self.first[index]
         places = np.arange(n_rows.max())[:, None]
         rows, used = first + np.minimum(places, n_rows - 1), places < n_rows
         x = self.X[:, 0][rows]
-        if len(unsorted := np.flatnonzero((x[1:] < x[:-1]).any(axis=0))):
+        falls = (x[1:] < x[:-1]).any(axis=0)
+        if either_way:
+            falls &= (x[1:] > x[:-1]).any(axis=0)
+        if len(unsorted := np.flatnonzero(falls)):
             order = np.argsort(np.where(used, x, np.inf).T[unsorted], kind="stable").T
             last = order[n_rows[unsorted] - 1, np.arange(len(unsorted))]
             rows[:, unsorted] = first[unsorted] + np.where(used[:, unsorted], order, last)

@@ -42,7 +42,7 @@ class Separable(Model):
 
     @property
     def n_params(self) -> int:
-        return int(np.sum(~self.linear))
+        return len(self.linear) - int(np.count_nonzero(self.linear))
 
     def __post_init__(self) -> None:
         if self.curve.bounds is not None:

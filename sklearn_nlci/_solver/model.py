@@ -21,6 +21,10 @@ class Evaluation(ABC):
     def jacobian(self) -> Array:
         """Shape ``(batch, p, n_outputs, n)``. The caller may overwrite it."""
 
+    def scaled_jacobian(self) -> tuple[Array, Array | None]:
+        """The Jacobian and, if that spares a pass over it, ``(batch, p)`` factors that it lacks."""
+        return self.jacobian(), None
+
     def basis(self) -> Array:
         """What the linear parameters multiply, ``(batch, n_linear, n)``."""
         raise NotImplementedError

@@ -55,7 +55,7 @@ class StoppingRules:
         A ratio near 2 means a valley much flatter than the linearisation believes. A good
         step under damping means that the next ones will be longer.
         """
-        self.patience = np.clip(2 - gain_ratio, LEAST_PATIENCE, 1)
+        self.patience = np.minimum(np.maximum(2 - gain_ratio, LEAST_PATIENCE), 1)
         self.patience[(gain_ratio > 0.75) & damped] *= DAMPED_PATIENCE
 
     def keep(self, index: Array) -> None:

@@ -5,14 +5,16 @@ that does not end cleanly goes on in legs, as a single fit does, with steps tune
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from ..._data.curves import Padded
 from ..._models.curve import Curve
+from ..._models.stacked import Stacked
 from ..._solver.batch import Array, diagonal, dot, order_for
-from ..._solver.marquardt import solve
+from ..._solver.bounds import bounded_step
+from ..._solver.marquardt import COLD_DAMPING, solve
 from ..._solver.normal_equations import factorise
 from ..._solver.problem import Linearisation, Problem
 from ..curve_descent import LEG, MAX_CONDITION, RUN_OFF
@@ -20,13 +22,11 @@ from ..curve_minimum import STALLED_STEPS
 from ..curve_quality import serial_structure
 from ..differences import plain_steps, points_around, tuned_steps
 
-# A central step suits if its effect is above the first share of the responses' size, and below
-# the second of their spread. A one-sided difference then has about four digits or more.
-LEAST_EFFECT, MOST_EFFECT = 1e-10, 1e-2
+# A step suits if its effect is above the first share of the responses' size, and below
+# the second of their spread. Its difference then has about four digits or more.
+LEAST_EFFECT, MOST_EFFECT = 1e-12, 1e-4
 # The share of `tol` at which a descent takes its last step; and that if it may be running off.
-FINE, COARSE = 0.03, 0.1
-# Less than a search's, since the starts are typical of the curves or near their minima.
-DAMPING = 1e-3
+FINE, COARSE = 0.01, 0.1
 
 
 class Ends(NamedTuple):
@@ -56,26 +56,26 @@ class Ends(NamedTuple):
             part[index] = new
 
 
-def descend_quickly(curve: Curve, rows: Padded, start: Array, tol: Array, max_iter: int) -> Ends:
+def descend_quickly(model: Stacked, rows: Padded, start: Array, tol: Array, max_iter: int) -> Ends:
     """From ``(p,)`` or ``(batch, p)`` starts."""
-    curve = replace(curve, tuned_at=start, steps=plain_steps(start), central=False)
-    problem, start = rows.problem(curve), np.atleast_2d(start)
-    ends, sizes = _leg(problem, rows, start, tol * FINE, min(max_iter, LEG))
-    effects = sizes * curve.steps_at(ends.params) ** 2
+    start = np.atleast_2d(start)
+    model = replace(model, sizes=np.where(start == 0, 1, np.abs(start)))
+    ends, sizes = _leg(rows.problem(model), rows, start, tol * FINE, min(max_iter, LEG))
+    effects = sizes * model.steps_at(ends.params) ** 2
     suits = (effects > LEAST_EFFECT**2 * rows.energy[:, None]).all(axis=1)
     suits &= (effects < MOST_EFFECT**2 * rows.variation[:, None]).all(axis=1)
     return ends._replace(determined=ends.determined & suits)
 
 
-def descend(curve: Curve, rows: Padded, start: Array, tol: Array, max_iter: int) -> Ends:
+def descend(stacked: Stacked, rows: Padded, start: Array, tol: Array, max_iter: int) -> Ends:
     """From ``(batch, p)`` starts that are at or near their minima."""
-    ends = descend_quickly(curve, rows, start, tol, min(max_iter, LEG // 5))
+    ends = descend_quickly(stacked, rows, start, tol, min(max_iter, LEG // 5))
     going = np.flatnonzero(~ends.clean & np.isfinite(ends.rss))
     for done in range(0, min(max_iter, STALLED_STEPS), LEG):
         if not len(going):
             break
         part, last = rows.select(going), ends.select(going)
-        model, errors = tuned_to_each(curve, part, last.params)
+        model, errors = tuned_to_each(stacked.curve, part, last.params)
         # A minimum at infinity is only crept towards, and far along the way no digits are left.
         leg_tol = tol[going] * np.where(last.determined, FINE, COARSE)
         leg = _leg(part.problem(model), part, last.params, leg_tol, min(max_iter - done, LEG))[0]
@@ -114,13 +114,20 @@ def _leg(
         np.empty(shape, order=order),
         np.empty((*shape, shape[1]), order=order),
     )
-    solution = solve(problem, start, tol=tol, max_iter=max_iter, damping=DAMPING, ends=point)
+    solution = solve(problem, start, tol=tol, max_iter=max_iter, damping=COLD_DAMPING, ends=point)
     factor, sizes = factorise(point.system, np.zeros((1, shape[1]))), diagonal(point.system)
     determined = dot(factor.inverse_diagonal(), sizes) < MAX_CONDITION**2
     # The residuals are needed anyway, so they may as well be those of one more step.
-    step = np.where((determined & solution.converged)[:, None], factor.solve(point.gradient), 0)
+    if (bounds := problem.model.bounds) is None:
+        step = factor.solve(point.gradient)
+    else:
+        step = bounded_step(point.system, 0 * sizes, point.gradient, point.theta, bounds)[0]
+    step[~(determined & solution.converged)] = 0
     params = problem.model.confined(point.theta + step)
-    residuals = (rows.y - problem.model.evaluate(params, rows.inputs).values()[:, 0]) * rows.weights
+    curve = (
+        problem.model.curve if isinstance(problem.model, Stacked) else cast(Curve, problem.model)
+    )
+    residuals = (rows.y - curve.call(params, rows.inputs)) * rows.weights
     rss = dot(residuals, residuals)
     if len(worse := np.flatnonzero(~(rss <= point.rss * (1 + 1e-12)))):
         params[worse], rss[worse] = point.theta[worse], point.rss[worse]

@@ -16,6 +16,7 @@ from ..._models.calls import trials
 from ..._models.curve import Curve
 from ..._models.members import Members
 from ..._models.separable import linear_parameters
+from ..._models.stacked import Stacked
 from ..._solver.batch import Array, blocks
 from ..._solver.workers import SERIAL
 from ..._uncertainty.mean_fit import training_problem
@@ -69,6 +70,7 @@ class Plan:
 
     recipe: CurveRecipe
     searcher: Searcher
+    stacked: Stacked
 
     @classmethod
     @trials()
@@ -92,7 +94,9 @@ class Plan:
             return None
         linear = linear_parameters(replace(curve, bounds=None), points, probe[None])
         curve = recipe.curve_from(Calling(probe, True), np.nan_to_num(recipe.p0))
-        return cls(recipe, Searcher(replace(curve, jac=None), linear, recipe.p0))
+        curve = replace(curve, jac=None)
+        stacked = Stacked.checked(curve, linear, points, probe)
+        return cls(recipe, Searcher(curve, linear, recipe.p0), stacked)
 
     @property
     def curve(self) -> Curve:
@@ -104,7 +108,7 @@ class Plan:
         own, sound = Ends.none(len(curves), len(hint)), np.zeros(len(curves), dtype=bool)
         if not np.isnan(hint).all():
             for index in of_like_length(curves.n_rows, LENGTH_RATIO, BATCH_ROWS):
-                rows = curves.padded(index)
+                rows = curves.padded(index, either_way=not np.isnan(hint).any())
                 own.store(index, ends := self._descended(rows, self._starts(rows), FIRST_STEPS))
                 sound[index] = self._is_sound(rows, ends)
             # A step of a few curves takes as long as one of hundreds, so the slow ones are pooled.
@@ -150,7 +154,7 @@ class Plan:
 
     def _descended(self, rows: Padded, start: Array, steps: int) -> Ends:
         steps = min(steps, self.recipe.max_iter)
-        ends = descend_quickly(self.curve, rows, start, self._tolerance(rows), steps)
+        ends = descend_quickly(self.stacked, rows, start, self._tolerance(rows), steps)
         if self.recipe.n_init is None:
             ends.params[...] = with_signs_of(self.recipe.p0, ends.params, rows.problem(self.curve))
         return ends
@@ -168,7 +172,8 @@ class Plan:
     def _searched(self, rows: Padded, own: Ends) -> Minimum:
         standings, hinted = Standings(self.searcher, rows), not np.isnan(self.recipe.p0).all()
         start, rss, replaced = own.params.copy(), own.rss.copy(), np.ones(len(rows), dtype=bool)
-        if continued := standings.run(start if hinted else None, self.recipe.n_init):
+        continued = standings.run(own if hinted else None, self.recipe.n_init)
+        if hinted:
             moved = ~own.clean & (continued.cost <= rss)
             start[moved], rss[moved] = continued.params[moved], continued.cost[moved]
             replaced = beats(standings.cost, rss, rows.n_rows, start.shape[1])
@@ -181,7 +186,7 @@ class Plan:
         if len(index := np.flatnonzero((replaced | ~own.clean) & settled)):
             part = rows.select(index)
             ends = descend(
-                self.curve, part, start[index], self._tolerance(part), self.recipe.max_iter
+                self.stacked, part, start[index], self._tolerance(part), self.recipe.max_iter
             )
             ends.params[...] = with_signs_of(self.recipe.p0, ends.params, part.problem(self.curve))
             own.store(index, ends._replace(n_iter=ends.n_iter + own.n_iter[index]))

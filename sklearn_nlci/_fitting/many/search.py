@@ -29,9 +29,10 @@ from ..curve_search import (
     SAME_COST,
 )
 from ..curve_symmetries import mirror_images, wildness
+from .descent import Ends
 
 # The starts of each round. A curve that is in doubt after the last is searched by itself.
-ROUNDS = (2, 8, 32, N_STARTS, N_STARTS)
+ROUNDS = (N_WITNESSES, 8, 32, N_STARTS, N_STARTS)
 # The steps that all starts get, and the further steps of the best third.
 FIRST_HEAT, SECOND_HEAT = 8, 32
 
@@ -155,25 +156,33 @@ class Standings:
         self.n_starts, self.n_witnesses = np.zeros((2, len(rows)), dtype=int)
         self.settled = np.zeros(len(rows), dtype=bool)
 
-    def run(self, own: Array | None, n_init: int | None) -> Minima | None:
-        """Search, and return the further descent from the curves' ``own`` end points, if any."""
-        searcher, going, continued = self.searcher, np.arange(len(self.rows)), None
+    def run(self, own: Ends | None, n_init: int | None) -> Minima:
+        """Search, and return where the curves' ``own`` end points lead if they are not clean."""
+        searcher, rows = self.searcher, self.rows
+        ends = own or Ends.none(len(rows), len(searcher.hint))
+        continued = Minima(ends.params.copy(), ends.rss.copy(), ends.converged.copy())
         sizes = ROUNDS if n_init is None else [p.stop - p.start for p in blocks(n_init, N_STARTS)]
+        # The smallest round could not clear these, so their own descent stands in for it.
+        late = ends.clean & (n_init is None)
+        if len(index := np.flatnonzero(late)):
+            self._enter(
+                index, rows.select(index), Minima(*(part[index, None] for part in continued))
+            )
         for turn, size in enumerate(sizes):
-            groups = blocks(len(going), BLOCK // (HANDFUL * size))
-            found = []
-            for index in (going[group] for group in groups):
+            going = np.flatnonzero(~self.settled if turn else ~late)
+            for index in (going[part] for part in blocks(len(going), BLOCK // (HANDFUL * size))):
                 rows, leaders = self.rows.select(index), self.leader[index] if turn else None
-                theta = searcher.guesses(rows, size, turn, leaders=leaders)
-                if own is not None and not turn:
-                    theta = np.concatenate([own[index][:, None, ~searcher.linear], theta], axis=1)
-                found.append(searcher.race(rows, theta))
-                idle = self._enter(index, rows, found[-1]) & bool(turn)
-                self.settled[index] = self._is_settled(index, rows, idle, size)
-            if own is not None and not turn:
-                continued = Minima(*(np.concatenate(parts)[:, 0] for parts in zip(*found)))
-            if n_init is None and not len(going := going[~self.settled[going]]):
-                break
+                joined = own is not None and not turn
+                theta = searcher.guesses(rows, max(size - joined, 1), turn, leaders=leaders)
+                if joined:
+                    theta = np.hstack([ends.params[index][:, None, ~searcher.linear], theta])
+                found = searcher.race(rows, theta)
+                if joined:
+                    for stored, new in zip(continued, found):
+                        stored[index] = new[:, 0]
+                idle = self._enter(index, rows, found) & bool(turn)
+                if n_init is None:
+                    self.settled[index] = self._is_settled(index, rows, idle, size)
         self.settled |= n_init is not None
         return continued
 
@@ -212,12 +221,13 @@ class Standings:
             return np.isfinite(cost)
         residuals = self.searcher.residuals(rows, self.leader[index])
         figures = cost, rows.variation, rows.n_rows, serial_structure(residuals, rows.n_rows)
-        faintly, clearly = is_doubtful(*figures, False), is_doubtful(*figures, True)
-        if rows.inputs.shape[1] > 1:  # the order of one feature says little about structure
-            faintly = clearly = np.ones_like(idle)
+        # The order of one feature of several says little about structure.
+        clearly = is_doubtful(*figures, True) | (rows.inputs.shape[1] > 1)
+        if size == ROUNDS[0]:  # so few starts prove little, and a hint of misfit outweighs them
+            clearly |= is_doubtful(*figures, False)
         confirmed = n_witnesses >= N_WITNESSES
         consensus = confirmed & idle & (n_witnesses >= CONSENSUS * self.n_starts[index])
-        settled = (~faintly & (n_witnesses > 1)) | (~clearly & confirmed) | consensus
+        settled = (~clearly & confirmed) | consensus
         settled |= (cost <= rows.rounding) | (idle & (size == N_STARTS) & (confirmed | ~clearly))
         return settled & np.isfinite(cost)
 
