@@ -17,7 +17,7 @@ import numpy as np
 from calls import SIZES, calls_at, dose_data, dose_response, friedman_data, series_of
 from harness import arguments, in_turns, read_csv, report, timed
 from peers import gaussian_process, mapie_mlp, matern_process
-from scipy.optimize import curve_fit, leastsq
+from scipy.optimize import curve_fit
 from scipy.special import expit
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor
@@ -40,6 +40,8 @@ from sklearn_nlci.datasets import load_two_logistics
 from sklearn_nlci.timeseries import Forecaster
 
 B = 10_000
+# A coverage study fits each data set from many starts, and so does its peer.
+MOST_STARTS = 48
 SHAPES = {
     1: lambda x: 4 * expit(1.5 * x - 1),
     2: lambda x: 3 * expit(2 * x + 3) - 2 * expit(1.5 * x - 2),
@@ -293,7 +295,9 @@ def studies(args):
 
     def scipy_study():
         sample = rng.normal(mean, model.noise_std_)
-        params = leastsq(peer.residuals, model.params_, (sample,), peer.jacobian, col_deriv=True)[0]
+        starts = model.params_ * rng.normal(1, 0.5, (MOST_STARTS, len(model.params_)))
+        ends = [baselines.leastsq_refits(X, [sample], start, 2)[0] for start in starts]
+        params = min(ends, key=lambda end: np.sum(peer.residuals(end, sample) ** 2))
         fitted = peer.values(params)
         samples = fitted + rng.choice(sample - fitted, (1999, len(y)))
         baselines.percentile_limits(peer.values, baselines.leastsq_refits(X, samples, params, 2))

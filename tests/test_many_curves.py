@@ -245,6 +245,31 @@ def test_a_cubic_in_calendar_years_keeps_its_rank():
         assert_same_limits(limits[3], expected, 1e-3)
 
 
+def weibull(x, shape, bottom, top, middle):
+    return bottom + (top - bottom) * np.exp(-((x / middle) ** shape))
+
+
+def two_peaks(x, a, b, c, d, e, f, height, rate):
+    return peak(x, a, b, c) + peak(x, d, e, f) + decay(x, height, rate, 0)
+
+
+@pytest.mark.parametrize(
+    ("func", "truth", "x"),
+    [
+        (weibull, [-2, 8, 0, 2.5], np.repeat(np.geomspace(0.5, 30, 8), 3)),
+        (two_peaks, [100, 112, 16, 74, 148, 14, 99, 0.011], np.arange(1.0, 250, 2)),
+    ],
+)
+def test_the_search_finds_a_second_branch_and_overlapping_terms(func, truth, x):
+    mean = func(x, *truth)
+    Y = np.random.default_rng(0).normal(mean, 0.02 * mean.max(), (4, len(x)))
+    by = np.repeat(np.arange(4), len(x))
+    result = fit_curves(CurveRegressor(func), np.tile(x, 4)[:, None], Y.ravel(), by)
+    for k, y in enumerate(Y):
+        least = np.sum((y - func(x, *curve_fit(func, x, y, truth)[0])) ** 2)
+        assert result[k].rss_ <= least * (1 + 1e-6)
+
+
 def by_row(x, height, rate, floor):
     return [floor + height * math.exp(-rate * value) for value in x]
 

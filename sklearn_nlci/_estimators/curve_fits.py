@@ -198,8 +198,10 @@ class CurveFits:
 
     def _key(self, label: Any) -> Any:
         """A time has many types, and is looked up in that of the labels."""
-        times = self.labels.dtype.kind in "mM"
-        return np.array(label, dtype=self.labels.dtype).item() if times else label
+        if self.labels.dtype.kind in "mM":
+            with suppress(ValueError):
+                return np.array(label, dtype=self.labels.dtype).item()
+        return label
 
     @property
     def _fitted(self) -> Array:

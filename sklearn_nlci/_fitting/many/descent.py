@@ -21,6 +21,7 @@ from ..curve_descent import LEG, MAX_CONDITION, RUN_OFF
 from ..curve_minimum import STALLED_STEPS
 from ..curve_quality import serial_structure
 from ..differences import plain_steps, points_around, tuned_steps
+from ..structure import leftover_structure
 
 # A step suits if its effect is above the first share of the responses' size, and below
 # the second of their spread. Its difference then has about four digits or more.
@@ -102,6 +103,13 @@ def tuned_to_each(curve: Curve, rows: Padded, params: Array) -> tuple[Curve, Arr
     return replace(curve, tuned_at=params, steps=steps), errors
 
 
+def structure_of(rows: Padded, residuals: Array) -> Array:
+    if rows.inputs.shape[1] == 1:
+        return serial_structure(residuals, rows.n_rows)
+    each = zip(rows.inputs, np.nan_to_num(residuals), rows.n_rows)
+    return np.array([leftover_structure(inputs[:, :n], own[:n]) for inputs, own, n in each])
+
+
 def _leg(
     problem: Problem, rows: Padded, start: Array, tol: Array, max_iter: int
 ) -> tuple[Ends, Array]:
@@ -134,6 +142,6 @@ def _leg(
         residuals[worse] = problem.select(worse).residuals(params[worse])[:, 0]
     # Where a curve is astronomically far from the data, steps fail for lack of digits.
     converged = solution.converged & (rss <= 1e6 * rows.energy + 1e-300)
-    structure = serial_structure(residuals, rows.n_rows)
+    structure = structure_of(rows, residuals)
     rss[np.isnan(rss)] = np.inf
     return Ends(params, rss, solution.n_iter, converged, determined, structure), sizes

@@ -162,7 +162,7 @@ class Plan:
     def _is_sound(self, rows: Padded, ends: Ends) -> Array:
         if self.recipe.n_init == 1:
             return ends.clean & ~self._is_poor(rows, ends, np.zeros(len(rows), dtype=bool))
-        if self.recipe.n_init or rows.inputs.shape[1] > 1:
+        if self.recipe.n_init:
             return np.zeros(len(rows), dtype=bool)
         trusted = stays_near(ends.params, self.recipe.p0)
         return ends.clean & ~is_doubtful(
@@ -181,6 +181,7 @@ class Plan:
             invisible = is_doubtful(rss, rows.variation, rows.n_rows, 0.0, True)
             replaced |= (~own.clean | invisible) & (standings.cost < rss * (1 - 10 * SAME_COST))
         if len(index := np.flatnonzero(replaced)):
+            standings.try_other_signs(index)
             start[index] = self.searcher.unmirrored(rows.select(index), standings.leader[index])
         settled = standings.settled
         if len(index := np.flatnonzero((replaced | ~own.clean) & settled)):

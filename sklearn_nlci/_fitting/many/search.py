@@ -18,7 +18,7 @@ from ..._solver.batch import BLOCK, Array, blocks, dot, order_for
 from ..._solver.marquardt import COLD_DAMPING, solve
 from ..._solver.problem import Problem
 from ..curve_guesses import Guesser
-from ..curve_quality import is_doubtful, serial_structure
+from ..curve_quality import is_doubtful
 from ..curve_search import (
     CONSENSUS,
     HANDFUL,
@@ -29,10 +29,12 @@ from ..curve_search import (
     SAME_COST,
 )
 from ..curve_symmetries import mirror_images, wildness
-from .descent import Ends
+from .descent import Ends, structure_of
 
 # The starts of each round. A curve that is in doubt after the last is searched by itself.
 ROUNDS = (N_WITNESSES, 8, 32, N_STARTS, N_STARTS)
+# A small round's guesses cover the space of so many nonlinear parameters, but not of more.
+FEW_NONLINEAR = 2
 # The steps that all starts get, and the further steps of the best third.
 FIRST_HEAT, SECOND_HEAT = 8, 32
 
@@ -186,6 +188,13 @@ class Standings:
         self.settled |= n_init is not None
         return continued
 
+    def try_other_signs(self, index: Array) -> None:
+        """An asymmetric curve has a second branch, where a shape's sign is reversed."""
+        theta = self.leader[index][:, None, ~self.searcher.linear]
+        if theta.size:
+            rows, signs = self.rows.select(index), 1 - 2 * np.eye(theta.shape[2])
+            self._enter(index, rows, self.searcher.race(rows, theta * signs))
+
     def rivals_of(self, rss: Array) -> Array:
         """For each curve, another minimum than the one of this cost that a region could reach."""
         points = np.stack([self.leader, self.rival], axis=1)
@@ -220,16 +229,18 @@ class Standings:
         if self.searcher.linear.all():
             return np.isfinite(cost)
         residuals = self.searcher.residuals(rows, self.leader[index])
-        figures = cost, rows.variation, rows.n_rows, serial_structure(residuals, rows.n_rows)
-        # The order of one feature of several says little about structure.
-        clearly = is_doubtful(*figures, True) | (rows.inputs.shape[1] > 1)
-        if size == ROUNDS[0]:  # so few starts prove little, and a hint of misfit outweighs them
-            clearly |= is_doubtful(*figures, False)
+        figures = cost, rows.variation, rows.n_rows, structure_of(rows, residuals)
+        # The first round proves so little that a hint of misfit outweighs it.
+        doubtful = is_doubtful(*figures, trusted=size != ROUNDS[0])
         confirmed = n_witnesses >= N_WITNESSES
-        consensus = confirmed & idle & (n_witnesses >= CONSENSUS * self.n_starts[index])
-        settled = (~clearly & confirmed) | consensus
-        settled |= (cost <= rows.rounding) | (idle & (size == N_STARTS) & (confirmed | ~clearly))
-        return settled & np.isfinite(cost)
+        if np.count_nonzero(~self.searcher.linear) > FEW_NONLINEAR:
+            # Most starts can agree on a wrong sum of components, so a doubt is never overruled.
+            settled = ~doubtful & confirmed & (size > ROUNDS[1])
+        else:
+            consensus = idle & (n_witnesses >= CONSENSUS * self.n_starts[index])
+            settled = confirmed & (~doubtful | consensus)
+            settled |= idle & (size == N_STARTS) & (confirmed | ~doubtful)
+        return (settled | (cost <= rows.rounding)) & np.isfinite(cost)
 
     def _excess(self, cost: Array, least: Array, rows: Padded) -> Array:
         """``(batch, k)`` costs above the least, in noise variances."""
