@@ -22,7 +22,7 @@ from .._solver.marquardt import COLD_DAMPING, solve
 from .._solver.problem import Problem
 from .._uncertainty.covariance import Covariance, factor_covariance, factor_jacobian, leverages
 from .curve_quality import variation
-from .differences import plain_steps, tuned, with_long_steps
+from .differences import plain_steps, points_around, tuned, with_long_steps
 from .minimise import polish
 
 # Steps between retunings of the finite differences.
@@ -41,7 +41,7 @@ MAX_FINISHING_STEPS = 8
 EASY_TOL, OUT_OF_STEPS = 1e-14, 5
 # Its end stands if it is within the first of these many standard errors from the minimum, and is
 # finished if within the second. The derivatives that say so must be at least this accurate.
-EASILY_FINISHED, NEARLY_FINISHED, CLEAR_DERIVATIVE = 1e-6, 1e-3, 1e-7
+EASILY_FINISHED, NEARLY_FINISHED, CLEAR_DERIVATIVE = 1e-7, 1e-3, 1e-7
 # A descent has run off if it grew this many times, to gain fewer than this many tolerances.
 RUN_OFF = 10
 # On a plateau, a parameter changes the cost by less than this share, for all of the factors on
@@ -125,18 +125,30 @@ def _easy_descent(problem: Problem, start: Array, spread: float, max_iter: int) 
     y, weights, per_step = problem.targets[0, 0], weights_of(problem), len(start) + 1
     if curve.bounds is not None or not curve.broadcasts or len(y) < per_step or problem.is_large:
         return None
+
+    def residuals_at(params: Array) -> Array:
+        return (y - curve.func(x.copy(), *params)) * weights
+
     try:
-        params, _, info, _, status = leastsq(
-            lambda params: (y - curve.func(x.copy(), *params)) * weights,
+        params, inverse, info, _, status = leastsq(
+            residuals_at,
             start,
             full_output=True,
             ftol=EASY_TOL,
             xtol=EASY_TOL,
             maxfev=max_iter * per_step,
         )
+        if status == OUT_OF_STEPS or inverse is None:
+            return None
+        # The cost hides the last digits, but a gradient by central differences does not.
+        steps = plain_steps(params)
+        values = curve.call(points_around(params, steps)[1:], problem.inputs)
+        changes = values[: len(params)] - values[len(params) :]
+        params = params + inverse @ (changes @ (info["fvec"] * weights) / (2 * steps))
+        residuals = residuals_at(params)
     except Exception:  # the function may refuse a trial point
         return None
-    if status == OUT_OF_STEPS or not np.isfinite(info["fvec"]).all():
+    if not np.isfinite(residuals).all():
         return None
     curve, errors = tuned(
         replace(curve, tuned_at=params, steps=plain_steps(params)), params, spread
@@ -146,7 +158,6 @@ def _easy_descent(problem: Problem, start: Array, spread: float, max_iter: int) 
     if not (errors.max() < CLEAR_DERIVATIVE and np.isfinite(jacobian).all()):
         return None
     covariance = factor_jacobian(curve, [jacobian])
-    residuals = info["fvec"]
     step = jacobian @ residuals @ covariance.root[0]
     distance = np.sqrt(step @ step / (residuals @ residuals) * len(y))  # in standard errors
     if not (covariance.least_eigenvalue > MAX_CONDITION**-2 and distance < NEARLY_FINISHED):
