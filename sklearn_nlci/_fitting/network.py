@@ -30,8 +30,8 @@ MAX_MATRIX_ELEMENTS = 8 * MAX_WEIGHTS**2
 RACE_ROWS = 10_000
 # Starts that are averaged. More cost their share of time, and narrow the intervals very little.
 N_MEMBERS = 4
-# Conformal limits join all the folds, which is an average too, so each needs fewer starts.
-N_FOLDS, FOLD_MEMBERS = 5, 2
+# Conformal limits join all the folds, which is an average too, so one start does for each.
+N_FOLDS, FOLD_MEMBERS = 5, 1
 # The steepness of starting units when the evidence is there to sharpen them.
 GENTLE = 0.6
 # When it is not: with one input, where a unit should span a part of the range, and with more.
