@@ -180,3 +180,17 @@ def test_blocks_cover_under_serial_dependence():
         limits = model.predict_interval([[0.5]], "bootstrap", resampling="blocks", n_resamples=199)
         hits += limits[0, 0] < 1 < limits[0, 1]
     assert hits >= stats.binom.ppf(0.01, 60, 0.95)
+
+
+def test_blocks_tell_slow_errors_from_a_noise_that_varies():
+    x, rng = np.linspace(0, 1, 200), np.random.default_rng(0)
+    slow = [lfilter([0.1], [1, -0.9], rng.normal(size=300))[100:] for _ in range(5)]
+    models = [curve().fit(x[:, None], 2 * x + errors) for errors in slow]
+    assert any(model.noise_varies_ for model in models)
+    for model, errors in zip(models, slow):
+        constant = curve(noise="constant").fit(x[:, None], 2 * x + errors)
+        found, expected = (m.bootstrap(499, "blocks").standard_error(AT) for m in (model, constant))
+        assert_allclose(found, expected, rtol=0.02)
+    fanning = curve().fit(x[:, None], rng.normal(2 * x, 0.02 + x**2))
+    left, _, right = fanning.bootstrap(499, "blocks").standard_error(AT)
+    assert right > 1.5 * left

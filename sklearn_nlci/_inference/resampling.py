@@ -76,7 +76,8 @@ class Resampler:
         if self._group_draws is not None:
             return self._group_draws.errors(self.scheme, pool, n_samples, rng)
         if self.scheme == "blocks":
-            return self.fit.remembered(SerialDraws.of).errors(self.block_length, n_samples, rng)
+            errors = self.fit.remembered(SerialDraws.of).errors(self.block_length, n_samples, rng)
+            return errors * self.fit.uncertainty.error_weights()[..., None]
         if self.scheme == "wild":
             return pool[:, :, None] * rng.choice([-1.0, 1.0], (pool.shape[1], n_samples))
         if self.scheme == "parametric":

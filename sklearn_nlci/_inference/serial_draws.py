@@ -45,10 +45,21 @@ class SerialDraws:
     deviations: Array  # of the innovations, under each coefficient
     innovations: Array  # (n_outputs, n) of variance one, in the user's order
     basis: Array  # (n_outputs, n, k) a factor of the hat matrix that they are residuals of
+    weights: Array  # (n_outputs, n) what brings the errors to one level
+    evidence: float  # for those weights
 
     @classmethod
     def of(cls, fit: Fit) -> "SerialDraws":
-        order, weights = np.argsort(fit.sample.source_index), fit.uncertainty.error_weights()
+        """Slow errors pass for a noise that varies, so a learned law must win again here."""
+        learned, stated = fit.uncertainty.error_weights(), np.sqrt(fit.sample.precision)
+        # With the same geometric mean, the two likelihoods have the same Jacobian.
+        stated = stated * np.exp(np.log(learned / stated).mean(axis=1, keepdims=True))
+        options = [learned, stated] if fit.noise.varies else [learned]
+        return max((cls._under(fit, weights) for weights in options), key=lambda own: own.evidence)
+
+    @classmethod
+    def _under(cls, fit: Fit, weights: Array) -> "SerialDraws":
+        order = np.argsort(fit.sample.source_index)
         axes, basis = determined_directions(fit)
         decay = 1 - np.sum(basis**2, axis=0)
         decay = np.where(decay > UNDECAYED, decay, 0)
@@ -63,7 +74,8 @@ class SerialDraws:
         coefficients = np.tanh(np.arange(LEAST_Z, np.log(2 * len(order)) / 2, SPACING))
         evidence, deviations, estimates = zip(*(_judge(table, decay, c) for c in coefficients))
         # Jeffreys's prior, on this grid.
-        chances = softmax(np.array(evidence) + np.log(1 - coefficients**2) / 2)
+        posterior = np.array(evidence) + np.log(1 - coefficients**2) / 2
+        chances, total = softmax(posterior), np.logaddexp.reduce(posterior)
         best = chances.argmax()
         whitened = _whitened(table, coefficients[best])
         innovations, design = whitened @ np.r_[-estimates[best], 1], whitened[..., :-1]
@@ -71,10 +83,12 @@ class SerialDraws:
         innovations /= innovations.std() or 1
         system = np.tensordot(design, design, ((0, 1), (0, 1))) + np.diag(decay)
         basis = design @ np.linalg.inv(np.linalg.cholesky(system)).T
-        return cls(order, coefficients, chances, np.array(deviations), innovations, basis)
+        return cls(
+            order, coefficients, chances, np.array(deviations), innovations, basis, weights, total
+        )
 
     def errors(self, block_length: int | None, n_samples: int, rng: np.random.Generator) -> Array:
-        """``(n_outputs, n, n_samples)``, weighted as `Uncertainty.error_weights` says."""
+        """``(n_outputs, n, n_samples)``, in the model's units."""
         n_rows = len(self.order)
         length = block_length or round(BLOCK_FACTOR * np.sqrt(n_rows))
         starts = rng.integers(n_rows, size=(-(-n_rows // length), 1, n_samples))
@@ -89,7 +103,7 @@ class SerialDraws:
             errors[..., own] = filtered(
                 [self.deviations[k]], [1, -coefficient], errors[..., own], axis=1
             )
-        return errors[:, np.argsort(self.order)]
+        return errors[:, np.argsort(self.order)] / self.weights[..., None]
 
     def _stretches(self, length: int, n_samples: int, rng: np.random.Generator) -> Array:
         """Factors for the blocks' means, by which the sum of a block's errors varies as observed.

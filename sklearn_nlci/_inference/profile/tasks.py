@@ -66,11 +66,11 @@ def make_task(
     )
     if rough := fit.roughness:
         # A walk ends within three accuracies, and its last correction removes most of that.
-        accuracy = max(limits.accuracy, rough / 3)
+        accuracy = max(limits.accuracy, rough / 2)
         limits = replace(
             limits,
             accuracy=accuracy,
-            refit_error=max(limits.refit_error, rough / 3 / accuracy),
+            refit_error=max(limits.refit_error, rough / 2 / accuracy),
             least_damping=damping_like_decay(fit),
         )
     size = np.maximum(
