@@ -295,6 +295,28 @@ def test_every_kind_of_function_and_option_gives_the_single_fit(func, options):
     assert_same_limits(fit_curves(model, X, y, by).parameter_interval(), expected, 1e-3)
 
 
+@pytest.mark.parametrize("label", [-1, 99])
+def test_a_control_at_one_x_hides_nothing_about_the_function(label):
+    X, y, by, _ = campaign(decay, 3)
+    more = np.r_[np.ones((50, 1)), X], np.r_[np.cos(np.arange(50)), y], np.r_[[label] * 50, by]
+    for func in (lambda x, a, b: a + b * (x - x.mean()), lambda x, a, b: a * b ** (x / x.max())):
+        with pytest.raises(ValueError, match="other rows"):
+            fit_curves(CurveRegressor(func, [1, 1]), *more)
+    model = CurveRegressor(from_first, [5, 0.5, 1])
+    result = fit_curves(model, *more)
+    assert_allclose(result.params[result.labels != label], fit_curves(model, X, y, by).params)
+
+
+@pytest.mark.parametrize("log", [np.log, np.vectorize(math.log)])
+def test_a_curve_at_which_the_start_is_undefined_is_searched_alone_or_not(log):
+    x, by = np.r_[np.linspace(-3, 7, 10), np.linspace(1, 11, 10)], np.repeat([0, 1], 10)
+    y = np.random.default_rng(0).normal(2 * np.log(x + 3.5), 0.05)
+    model = CurveRegressor(lambda x, a, b: a * log(x - b), [1, 0])
+    expected = curve_fit(model.func, x[:10], y[:10], [2, -3.5])[0]
+    for n in (10, 20):
+        assert_allclose(fit_curves(model, x[:n, None], y[:n], by[:n]).params[0], expected, 1e-4)
+
+
 def test_tables_keep_their_names_and_several_features_work():
     rng, names = np.random.default_rng(0), np.repeat(["b", "a", "c"], 25)
     table = pd.DataFrame(rng.uniform(0, 10, (75, 2)), columns=["substrate", "inhibitor"])

@@ -45,6 +45,14 @@ class Curves:
                 flags[order[self.first[order].searchsorted(rows, side="right") - 1]] = False
         return flags
 
+    def spans(self) -> Array:
+        """``(n_curves, n_features)`` ranges of the inputs. The curves must hold all the rows."""
+        order, spans = np.argsort(self.first), np.empty((len(self), self.X.shape[1]))
+        for span, x in zip(spans.T, self.X.T):
+            high, low = (end.reduceat(x, self.first[order]) for end in (np.maximum, np.minimum))
+            span[order] = high - low
+        return spans
+
     def sample(self, curve: int) -> Sample:
         rows = slice(self.first[curve], self.first[curve] + self.n_rows[curve])
         if self.sigma is None:

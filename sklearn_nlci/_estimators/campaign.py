@@ -5,9 +5,12 @@ from copy import copy
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
 from .._data.curves import Curves, of_like_length
+from .._data.sample import Sample
 from .._fitting.curve import CurveRecipe
-from .._fitting.many.minimum import Minimum, Plan
+from .._fitting.many.minimum import Minimum, Plan, with_usable_start, working_start
 from .._fitting.record import Fit
 from .._solver.batch import Array, blocks, spread_rows
 from .._solver.threads import numerical_work
@@ -45,7 +48,8 @@ class Campaign:
         outcomes: list[CurveRegressor | str] = []
         for curve in range(len(curves)):
             try:
-                outcomes.append(self.regressor(self.recipe.fit(curves.sample(curve), SERIAL)))
+                recipe = with_usable_start(self.recipe, sample := curves.sample(curve))
+                outcomes.append(self.regressor(recipe.fit(sample, SERIAL)))
             except (ValueError, ArithmeticError) as error:
                 outcomes.append(str(error))
         return outcomes
@@ -83,10 +87,41 @@ class Tasks(Sequence[Item], Generic[Item]):
         return map(self.make, self.parts)
 
 
+@numerical_work()
+def plan_for(recipe: CurveRecipe, curves: Curves, usable: Array) -> Plan | None:
+    """Try the function on the curves that show most of it: in distinct rows, and in range.
+
+    A curve at whose rows it fails is passed over. Any other refusal holds for all the curves.
+    """
+
+    def working(curve: int) -> tuple[int, Sample]:
+        sample = curves.sample(curve)
+        working_start(with_usable_start(recipe, sample), sample)
+        return curve, sample
+
+    with np.errstate(invalid="ignore", over="ignore"):
+        spans = curves.spans()[usable]
+    n_varying = np.count_nonzero(spans, axis=1)
+    varied = np.flatnonzero(n_varying == n_varying.max())
+    # The others, from all over the data, stand in if the function fails at the extremes.
+    extremes = [curves.n_rows[usable[varied]].argmax(), *spans[varied].argmax(axis=0)]
+    tried = varied[np.union1d(extremes, spread_rows(len(varied), N_TRIED))]
+    tried = np.union1d(tried, spread_rows(len(usable), N_TRIED // 3))
+    runs = zip(curves.first[usable[tried]], curves.n_rows[usable[tried]])
+    n_distinct = [len(set(map(tuple, curves.X[k : k + n].tolist()))) for k, n in runs]
+    richness = spans[tried, 0], n_distinct
+    samples = dict(
+        first_success(working, usable[tried[np.lexsort((*keys, n_varying[tried]))[::-1]]])
+        for keys in (richness, richness[::-1])
+    )
+    plans = [Plan.of(recipe, sample) for sample in samples.values()]
+    return None if any(plan is None for plan in plans) else plans[-1]
+
+
 def first_success(attempt: Callable[[int], Item], curves: Array) -> Item:
-    """The result on the first of some curves for which it works, or else the first error."""
+    """The result on the first of the curves for which it works, or else the first error."""
     errors = []
-    for curve in curves[spread_rows(len(curves), N_TRIED)].tolist():
+    for curve in curves.tolist():
         try:
             return attempt(curve)
         except ValueError as error:

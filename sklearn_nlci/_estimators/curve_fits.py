@@ -13,9 +13,9 @@ from .._fitting.many.minimum import LENGTH_RATIO, Minimum, Plan
 from .._inference.many_curves import Answers, Question, answer
 from .._models.calls import Function
 from .._models.user_function import ByName, UserFunction
-from .._solver.batch import Array
+from .._solver.batch import Array, spread_rows
 from . import validation as check
-from .campaign import POOLED_RATIO, Campaign, Tasks, first_success
+from .campaign import N_TRIED, POOLED_RATIO, Campaign, Tasks, first_success
 from .curve import CurveRegressor
 from .functions import N_NEARBY, FunctionResult
 from .reporting import collecting, reported
@@ -135,7 +135,7 @@ class CurveFits:
             function = UserFunction.checked(func, arguments, centre, nearby)
             return question._replace(function=function, positions=positions)
 
-        question = first_success(examined, fitted)
+        question = first_success(examined, fitted[spread_rows(len(fitted), N_TRIED)])
         function, limits = cast(UserFunction, question.function), self._limits(question)
         estimate = np.full(limits.shape[:2], np.nan)
         estimate[fitted] = function(self.params[fitted][:, question.positions])

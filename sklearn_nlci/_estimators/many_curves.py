@@ -9,10 +9,9 @@ from sklearn.utils import check_array
 
 from .._data.curves import Curves
 from .._fitting.curve import CurveRecipe
-from .._fitting.many.minimum import Minimum, Plan
+from .._fitting.many.minimum import Minimum
 from .._solver.batch import Array
-from .._solver.threads import numerical_work
-from .campaign import POOLED_RATIO, Campaign, Tasks, first_success
+from .campaign import POOLED_RATIO, Campaign, Tasks, plan_for
 from .curve import CurveRegressor
 from .curve_fits import MISSING, TOO_FEW, CurveFits
 from .groups import is_missing
@@ -78,10 +77,7 @@ def fit_curves(
     outcomes: dict[int, Any] = dict.fromkeys(np.flatnonzero(~enough).tolist(), TOO_FEW)
     outcomes |= dict.fromkeys(np.flatnonzero(~finite).tolist(), MISSING)
     usable, found = np.flatnonzero(enough & finite), Minimum.none(len(curves), len(recipe.p0))
-    plan, workers = None, template._workers
-    if len(usable):
-        with numerical_work():
-            plan = first_success(lambda curve: Plan.of(recipe, curves.sample(curve)), usable)
+    plan, workers = plan_for(recipe, curves, usable) if len(usable) else None, template._workers
     # Each curve's reweighting follows a law of its own.
     campaign = Campaign(template, recipe, None if recipe.noise == "varying" else plan)
     if campaign.plan is not None:

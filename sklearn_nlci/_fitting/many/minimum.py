@@ -64,6 +64,22 @@ class Minimum(NamedTuple):
             part[index] = new
 
 
+@trials()
+def working_start(recipe: CurveRecipe, sample: Sample) -> Array:
+    """It raises if the function fails at this curve's rows."""
+    return recipe.working_start(sample, sample.X[sample.source_row].T, probe_of(sample.X.T))
+
+
+def with_usable_start(recipe: CurveRecipe, sample: Sample) -> CurveRecipe:
+    """One start cannot suit every curve. A curve at whose rows it fails does without."""
+    if not np.isnan(recipe.p0).any():
+        try:
+            working_start(recipe, sample)
+        except ValueError:
+            return replace(recipe, p0=np.full(len(recipe.p0), np.nan))
+    return recipe
+
+
 @dataclass(frozen=True)
 class Plan:
     """The settings of the fits, for a function that takes many curves in one call."""
@@ -77,7 +93,8 @@ class Plan:
     def of(cls, recipe: CurveRecipe, sample: Sample) -> "Plan | None":
         """Try the function on one curve's rows. None, if each curve needs calls of its own."""
         given, probe = sample.X[sample.source_row].T, probe_of(sample.X.T)
-        start = recipe.working_start(sample, given, probe)
+        own = with_usable_start(recipe, sample)
+        start = working_start(own, sample)
         if not broadcasts(recipe.func, start, probe):
             find_anchors(recipe.func, start, given, probe)  # it refuses what no curve could use
             return None
@@ -85,7 +102,7 @@ class Plan:
         if recipe.jac is not None:
             check_jacobian(tuned(curve, start, float(sample.Y.std()))[0])
         guesser = Guesser(sample.X.T, sample.Y[:, 0])
-        guesses, defined = guesser.lively(curve, recipe.p0, 4 * MIN_STARTS)
+        guesses, defined = guesser.lively(curve, own.p0, 4 * MIN_STARTS)
         points = guesses[defined][:N_PROBES] if defined.any() else start[None]
         # A start of zero, or far from the data, can hide what the function does with x.
         if find_anchors(recipe.func, points[0], given, probe) or not broadcasts(
