@@ -1,89 +1,166 @@
-"""Throw random small problems at every estimator, and list anything unexplained."""
+"""Throw random small problems at every estimator and call, and list anything unexplained."""
 
+import copy
 import time
 import traceback
 import warnings
 from collections import Counter
+from functools import partial
 
 import numpy as np
 from harness import arguments
 from joblib import Parallel, delayed
 from sklearn.exceptions import ConvergenceWarning
 
-from sklearn_nlci import CurveRegressor, LogisticSumRegressor, NetworkRegressor
+from sklearn_nlci import (
+    CurveRegressor,
+    LogisticSumRegressor,
+    NetworkRegressor,
+    fit_curves,
+    partial_dependence_interval,
+    slope_interval,
+)
 
-METHODS = ["delta", "profile", "bootstrap", "percentile", "bca", "basic", "conformal"]
-EXPECTED_REFUSALS = ("No degrees of freedom", "is too few")
+BOOTSTRAPS = ["bootstrap", "percentile", "bca", "basic"]
+SCHEMES = [None, "residuals", "pairs", "wild", "blocks", "parametric"]
+EXPECTED_REFUSALS = ("No degrees of freedom", "is too few", "too few groups")
+SLOW_SECONDS = 20
 
 
-def random_problem(rng):
-    def pick(*choices):
-        return choices[rng.integers(len(choices))]
+class Draws:
+    """One problem, drawn a part at a time."""
 
-    family = pick("sum", "sum", "network", "curve")
-    n, d = pick(3, 5, 8, 12, 20, 40, 80), 1 if family == "curve" else pick(1, 1, 2, 4)
-    U = pick(rng.normal, rng.uniform, rng.exponential)(size=(n + 4, d))
-    U = pick(U, U, U.round(1), (2 * U).round())
-    if d > 1:
-        U[:, -1] = pick(U[:, -1], U[:, -1], U[:, 0], 1.0)
-    outputs = 1 if family == "curve" else pick(1, 1, 1, 2)
-    mean = pick(np.sin, np.tanh, np.abs, np.sign, np.square, np.zeros_like)(U[:n, :1] - 0.3)
-    noise = pick(0, 1e-3, 0.1, 0.1, 1)
-    Y = mean + noise * pick(rng.normal(size=(n, outputs)), rng.standard_t(2, (n, outputs)))
-    Y[0] += pick(0, 0, 0, 50)
-    x_scale, y_scale = 10.0 ** rng.integers(-8, 9, 2)
-    X, y = x_scale * (U + pick(0, 0, 1e4)), y_scale * (Y.squeeze() + pick(0, 0, 1e4))
-    weights = pick(
-        {},
-        {},
-        {"sample_weight": np.r_[1, rng.integers(0, 4, n - 1)]},
-        {"sample_weight": rng.random(n)},
-        {"sigma": rng.lognormal(size=n)},
-    )
-    shared = {"noise": pick("auto", "auto", "constant", "varying"), "random_state": 0}
-    if family == "curve":
-        centre = X.mean()
+    def __init__(self, seed):
+        self.rng = rng = np.random.default_rng(seed)
+        pick = self.pick
+        self.family = pick("sum", "sum", "network", "curve", "curve")
+        n, d = pick(3, 5, 8, 12, 20, 40, 80), 1 if self.family == "curve" else pick(1, 1, 2, 4)
+        U = pick(rng.normal, rng.uniform, rng.exponential)(size=(n + 4, d))
+        U = pick(U, U, U.round(1), (2 * U).round())
+        if d > 1:
+            U[:, -1] = pick(U[:, -1], U[:, -1], U[:, 0], 1.0)
+        self.x_scale, self.y_scale = 10.0 ** rng.integers(-8, 9, 2)
+        X = self.x_scale * (U + pick(0, 0, 1e4))
+        self.X, self.X_new, self.y = X[:n], X[n - 2 :], self.responses(U[:n, :1])
+        self.fit_options = self.row_labels(n)
+        self.model = self.curve() if self.family == "curve" else self.network()
+
+    def pick(self, *choices):
+        return choices[self.rng.integers(len(choices))]
+
+    def responses(self, u):
+        rng, pick = self.rng, self.pick
+        shape = len(u), 1 if self.family == "curve" else pick(1, 1, 1, 2)
+        mean = pick(np.sin, np.tanh, np.abs, np.sign, np.square, np.zeros_like)(u - 0.3)
+        noise = pick(0, 1e-3, 0.1, 0.1, 1)
+        Y = mean + noise * pick(rng.normal(size=shape), rng.standard_t(2, shape))
+        Y[0] += pick(0, 0, 0, 50)
+        self.noisy = noise > 0
+        if pick(False, False, False, True):
+            counts = rng.poisson(np.exp(np.tanh(Y)))
+            # Limits may rightly coincide on a bound, or on a whole number.
+            self.noisy, self.y_scale = False, 1.0
+            return pick(counts, counts > 0, np.maximum(Y, 0), np.exp(np.tanh(Y))).squeeze() * 1.0
+        return self.y_scale * (Y.squeeze() + pick(0, 0, 1e4))
+
+    def row_labels(self, n):
+        rng, pick = self.rng, self.pick
+        weights = pick(
+            {},
+            {},
+            {"sample_weight": np.r_[1, rng.integers(0, 4, n - 1)]},
+            {"sample_weight": rng.random(n)},
+            {"sigma": rng.lognormal(size=n)},
+        )
+        groups = pick(np.arange(n) // 2, np.arange(n) % 8, rng.integers(n, size=n).astype(str))
+        return weights | pick({}, {}, {}, {"groups": groups})
+
+    def shared_settings(self):
+        return {"noise": self.pick("auto", "auto", "constant", "varying"), "random_state": 0}
+
+    def network(self):
+        pick, settings = self.pick, self.shared_settings()
+        settings |= {"alpha": pick("auto", "auto", 0, 0.01), "fit_intercept": pick(1, 1, 0) == 1}
+        if self.family == "network":
+            return NetworkRegressor(pick((2,), (3, 2)), pick("tanh", "logistic"), **settings)
+        return LogisticSumRegressor(pick("auto", 1, 2, 3), **settings)
+
+    def curve(self):
+        pick, centre, settings = self.pick, self.X.mean(), self.shared_settings()
         curve, p0 = pick(
             (lambda x, a, b: a + b * x, [0, 0]),
             (
                 lambda x, a, b, c: a + b * np.tanh(c * (x - centre)),
-                [y.mean(), y_scale, 1 / x_scale],
+                [self.y.mean(), self.y_scale, 1 / self.x_scale],
             ),
-            (lambda x, a, b: a * np.exp(b * (x - centre)), [y_scale, 0]),
+            (lambda x, a, b: a * np.exp(b * (x - centre)), [self.y_scale, 0]),
         )
-        model = CurveRegressor(curve, p0, **shared)
-    else:
-        shared |= {"alpha": pick("auto", "auto", 0, 0.01), "fit_intercept": pick(True, True, False)}
-        model = LogisticSumRegressor(pick("auto", 1, 2, 3), **shared)
-        if family == "network":
-            model = NetworkRegressor(pick((2,), (3, 2)), pick("tanh", "logistic"), **shared)
-    options = {
-        "method": pick(*METHODS),
-        "kind": "prediction",
-        "confidence_level": pick(0.5, 0.9, 0.95),
-    }
-    if options["method"] != "conformal":
-        options |= {
-            "kind": pick("confidence", "prediction"),
-            "simultaneous": pick(False, False, True),
-        }
-    if options["method"] in METHODS[2:6]:
-        options |= {
-            "n_resamples": 59,
-            "resampling": pick(None, "residuals", "pairs", "wild", "blocks"),
-        }
-    return model, (X[:n], y), weights, X[n - 2 :], options, noise > 0
+        settings |= pick(
+            {},
+            {},
+            {"bounds": {"b": (0, None)}},
+            {"bounds": {"a": (p0[0] - self.y_scale, p0[0] + self.y_scale)}},
+            {"fixed": {"a": p0[0]}},
+        )
+        if "sigma" in self.fit_options and "groups" not in self.fit_options and pick(False, True):
+            self.fit_options["sigma"] *= self.y_scale
+            settings |= {"absolute_sigma": True, "noise": "auto"}
+        if pick(False, False, False, True):
+            self.X, self.X_new = (np.c_[X, np.arange(len(X)) % 2] for X in (self.X, self.X_new))
+            settings |= {"by": 1, "shared": pick((), ("b",))}
+        return CurveRegressor(curve, pick(p0, p0, None, {"b": p0[1]}), **settings)
+
+    def call(self):
+        """A function that takes the fitted model, and gives ``(..., 2)`` limits."""
+        pick, X = self.pick, self.X_new
+        options = {"method": pick("delta", "profile", *BOOTSTRAPS)}
+        options["confidence_level"] = pick(0.5, 0.9, 0.95)
+        if options["method"] in BOOTSTRAPS:
+            options |= {"n_resamples": 59, "resampling": pick(*SCHEMES)}
+        kind, simultaneous = pick("confidence", "prediction"), pick(False, False, True)
+        calls = 5 * [
+            lambda m: m.predict_interval(X, kind=kind, simultaneous=simultaneous, **options)
+        ]
+        calls += [
+            lambda m: m.predict_interval(X, "conformal", kind="prediction"),
+            lambda m: _limits(m.function_interval(lambda v: v[1] + v[0], X, **options)),
+            lambda m: _limits(slope_interval(m, X, **options)),
+            lambda m: _limits(partial_dependence_interval(m, X, 0, **options)),
+            lambda m: np.stack([m.predict_distribution(X, kind).ppf(q) for q in (0.1, 0.9)], -1),
+        ]
+        if self.family == "curve":
+            calls += [partial(self.parameter_limits, options=options)] * 2
+            if self.model.by is None:
+                calls += [partial(self.many_curves, method=pick("delta", "profile"))] * 2
+        return pick(*calls)
+
+    def parameter_limits(self, model, options):
+        self.noisy &= not (model.fixed or model.bounds)
+        return model.parameter_interval(**options)
+
+    def many_curves(self, model, method):
+        self.noisy = False
+        labels, sigma = np.arange(len(self.y)) % 2, self.fit_options.get("sigma")
+        result = fit_curves(model, self.X, self.y, labels, sigma=sigma)
+        return result.parameter_interval(method)[result.converged]
+
+
+def _limits(result):
+    return np.stack([result.lower, result.upper], axis=-1)
 
 
 def outcome(seed):
-    model, data, weights, X_new, options, noisy = random_problem(np.random.default_rng(seed))
-    start = time.perf_counter()
+    problem = Draws(seed)
+    call, start = problem.call(), time.perf_counter()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("error")
         warnings.simplefilter("always", ConvergenceWarning)
         try:
-            model.fit(*data, **weights).summary()
-            limits = model.predict_interval(X_new, **options)
+            model = problem.model.fit(problem.X, problem.y, **problem.fit_options)
+            model.summary()
+            limits = call(model)
+            # A copy goes through the saved form.
+            saved = call(copy.deepcopy(model)) if seed % 4 == 0 else limits
         except Exception as error:
             if isinstance(error, ValueError) and any(
                 text in str(error) for text in EXPECTED_REFUSALS
@@ -91,8 +168,10 @@ def outcome(seed):
                 return "refused"
             place = traceback.extract_tb(error.__traceback__)[-1]
             return f"FAULT {error!r} in {place.name}, line {place.lineno}"
-    if time.perf_counter() - start > 20:
+    if time.perf_counter() - start > SLOW_SECONDS:
         return "FAULT slow"
+    if not np.allclose(limits, saved, rtol=1e-6, atol=0, equal_nan=True):
+        return "FAULT saving changed the limits"
     if np.isnan(limits).any():
         return (
             "NaN, with a warning"
@@ -102,10 +181,10 @@ def outcome(seed):
     if (limits[..., 0] > limits[..., 1]).any():
         return "FAULT reversed limits"
     # A fit through every distinct row has no noise left to show.
-    noisy = noisy and np.min(model.noise_std_) > 1e-5 * data[1].std()
+    noisy = problem.noisy and np.min(model.noise_std_) > 1e-5 * problem.y.std()
     if noisy and (limits[..., 0] == limits[..., 1]).any():
         return "FAULT zero width"
-    return "did not converge, with a warning" if caught else "fine"
+    return "fine, with a warning" if caught else "fine"
 
 
 def main():

@@ -89,3 +89,9 @@ def test_profiles_of_two_outputs_with_no_noise_are_found():
     X, y = s_curve(20, noise=0)
     Y = np.column_stack([np.sign(y), np.sign(y)])
     assert np.isfinite(ESTIMATORS["default"]().fit(X, Y).predict_interval(X[:2], "profile")).all()
+
+
+def test_a_summary_copes_with_more_weights_than_rows():
+    X = np.array([[0.0], [0], [1], [1], [3]])
+    model = LogisticSumRegressor(2, alpha=0, random_state=0).fit(X, [0, 0.2, 1, 1.3, 0.4])
+    assert "do not determine" in model.summary()

@@ -17,6 +17,7 @@ import numpy as np
 from .._data.sample import Sample
 from .._fitting.record import Fit, Recipe
 from .._solver.batch import BLOCK, Array, blocks
+from .._solver.threads import numerical_work
 from .._solver.workers import SERIAL, Workers
 
 # Roughly the steps of all the folds' fits, which decide whether workers are worth starting.
@@ -38,6 +39,7 @@ class _LastFolds:
         return type(self), ()
 
 
+@numerical_work()
 def conformal_limits(
     fit: Fit, X: Array, sigma: Array | float, miss: float, seed: int, workers: Workers
 ) -> tuple[Array, Array]:

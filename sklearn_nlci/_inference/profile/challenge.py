@@ -12,6 +12,7 @@ import numpy as np
 
 from ..._solver.batch import Array, diagonal, take
 from ..._solver.marquardt import COLD_DAMPING, solve
+from ..._solver.normal_equations import gram_diagonal
 from .branches import walk_with_care
 from .pinned import Limits, Point
 
@@ -64,7 +65,7 @@ def function_gives_up(limits: Limits, distance: Array, ends: Point) -> Array:
         return stopped
     limits, theta = limits.select(index), ends.theta[index]
     problem, gradient = limits.problem, limits.outward_gradients(theta)
-    direction = gradient / (diagonal(problem.linearise(theta).system) + 1e-300)
+    direction = gradient / (gram_diagonal(problem.linearise(theta).system) + 1e-300)
     length = MARGIN * distance[index] / np.sum(gradient * direction, axis=1)
     beyond = problem.model.confined(theta + np.nan_to_num(length[:, None] * direction))
     fails = limits.quantity.fails_at(beyond)[np.arange(len(index)), limits.rows, 0]
@@ -100,6 +101,8 @@ def _best_beyond(limits: Limits, distance: Array, ends: Point, span: Array, othe
 
 def _touches_mirror(limits: Limits, ends: Point) -> Array:
     gram = np.nan_to_num(limits.problem.linearise(ends.theta).system, posinf=0, neginf=0)
+    if gram.shape[2] < gram.shape[1]:  # more parameters than rows: some can always merge
+        return np.ones(len(gram), dtype=bool)
     scale = np.sqrt(diagonal(gram)) + 1e-150
     least = np.linalg.eigvalsh(gram / scale[:, None] / scale[:, :, None])[:, 0]
     return at_wall(ends) | (least < MERGED)
