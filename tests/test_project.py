@@ -56,4 +56,10 @@ def test_the_readmes_code_prints_what_it_says(capsys):
         re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     )
     exec(code, {})
-    assert capsys.readouterr().out.splitlines() == re.findall(r"# (\[\[.*)", code) != []
+    assert capsys.readouterr().out.splitlines() == re.findall(r"\)  # (.*)", code) != []
+    plt.close("all")
+
+
+def test_the_readmes_links_lead_to_files():
+    targets = re.findall(r"]\((.*?)\)", (ROOT / "README.md").read_text())
+    assert targets and all((ROOT / target).exists() for target in targets)
