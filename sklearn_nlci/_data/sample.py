@@ -5,12 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from .._solver.batch import Array
+from .._solver.batch import Array, spread_rows
 from .copies import originals
 from .groups import Groups
 
 # A row this many times noisier than nine in ten has been set aside, and is like no new row.
 ALL_BUT_DROPPED = 30
+ROWS_TO_SHOW_TIES = 2000
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,18 @@ class Sample:
             self.sigma <= ALL_BUT_DROPPED * np.quantile(self.sigma, 0.9, method="lower")
         ]
         return float(levels.max() * np.sqrt(np.mean((levels / levels.max()) ** 2)))
+
+    @cached_property
+    def response_steps(self) -> Array:
+        """Each output's least step if most of its values are ties, as 0/1 or ratings are.
+
+        It falls to zero as the share of ties falls to a half.
+        """
+        steps = []
+        for y in self.Y[spread_rows(self.n_rows, ROWS_TO_SHOW_TIES)].T:
+            gaps = np.diff(np.unique(y))
+            steps.append(gaps.min() * max(1 - 2 * len(gaps) / len(y), 0) if len(gaps) else 0.0)
+        return np.array(steps)
 
     @property
     def precision(self) -> Array:

@@ -20,7 +20,7 @@ from .._uncertainty.learned_noise import LearnedNoise
 from .._uncertainty.mean_fit import MeanFit, linearise_fit, training_problem
 from .._uncertainty.posterior import Posterior, posterior_freedom
 from .grouped_noise import fit_for_groups, without_chance_laws
-from .noise import is_parametric, learn_noise, textbook_shape
+from .noise import is_parametric, learn_noise, textbook_shape, unlucky_squares
 from .record import Fit, Recipe
 
 MAX_ROUNDS = 3
@@ -94,8 +94,10 @@ def _assess(recipe: Recipe, mean: MeanFit) -> Fit:
         )
         return Fit.of(recipe, noise, Classical(mean, unknown, dof))
     squares = np.sum(mean.precision * mean.residuals**2, axis=1)
+    free = recipe.flexibility(mean) == 1
+    squares += free * unlucky_squares(mean.sample, mean.scaling)
     uncertainty = Classical(mean, np.maximum(squares / dofs, mean.rounding**2), dof)
-    noise = learn_noise(recipe.noise, uncertainty, dofs, free=recipe.flexibility(mean) == 1)
+    noise = learn_noise(recipe.noise, uncertainty, dofs, free)
     if mean.sample.groups is not None and recipe.noise == "auto":
         noise = without_chance_laws(mean, noise)
     return Fit.of(recipe, noise, uncertainty)
@@ -110,5 +112,10 @@ def _learned_precision(fit: Fit) -> Array:
     relative = np.maximum(relative, LEAST_RELATIVE_NOISE * relative.max())
     typical = np.sqrt(np.mean(relative**2, axis=1, keepdims=True))
     n_bounds = np.isfinite([fit.noise.support.low, fit.noise.support.high]).sum(axis=0)
-    relative = np.maximum(relative, LEAST_BOUNDED_NOISE * typical * n_bounds[:, None])
+    floor = LEAST_BOUNDED_NOISE * typical * n_bounds[:, None]
+    # So does a run of ties, which hides at least the error of rounding.
+    of_ties = np.minimum(
+        fit.response_steps[:, None] / np.sqrt(12), 2 * LEAST_BOUNDED_NOISE * typical
+    )
+    relative = np.maximum(relative, np.maximum(floor, of_ties * bool(fit.members.penalty.any())))
     return stated * fit.variance.mean() / relative**2

@@ -54,6 +54,7 @@ def independent_inputs(inputs: Array) -> float:
 
 def updated_decay(
     point: Linearisation,
+    rss: Array,
     penalty: Array,
     network: Network,
     n_observations: float,
@@ -64,7 +65,7 @@ def updated_decay(
     labels, n_inputs = network.decay_groups, network.sizes[0]
     inverse = factorise(point.system, penalty).inverse_diagonal()
     determined = np.clip(1 - penalty * inverse, 0, 1)
-    variance = point.rss / residual_freedom(n_observations, determined.sum(axis=1))
+    variance = rss / residual_freedom(n_observations, determined.sum(axis=1))
     variance = np.maximum(variance, 1e-12)[:, None]
 
     membership = (labels[:, None] == np.arange(labels.max() + 1)).astype(float)

@@ -20,6 +20,7 @@ from .assemble import assemble
 from .default_network import ample_units, fit_with_retries
 from .grouped_network import refine_with_groups, worst_design_effect
 from .minimise import converge, distinct_ends, race
+from .noise import unlucky_squares
 from .record import Fit, Recipe
 from .training import Trainer
 
@@ -144,7 +145,8 @@ class NetworkRecipe(Recipe):
         self, sample: Sample, scaling: Scaling, workers: Workers, network: Network, stretches: Array
     ) -> Fit:
         problem = self._problem(network, sample, scaling)
-        trainer = Trainer(network, self.max_iter, workers, worst_design_effect(sample, scaling))
+        effect, unlucky = worst_design_effect(sample, scaling), unlucky_squares(sample, scaling)
+        trainer = Trainer(network, self.max_iter, workers, effect, unlucky.sum())
         starts = _starts(network, problem, self.n_init or N_MEMBERS, GENTLE, self.seed, stretches)
         members = trainer.explore(problem, starts, stretches)
         del problem  # with a million rows, a second copy matters

@@ -12,6 +12,8 @@ from functools import partial
 import numpy as np
 
 from .._data.lazy_inputs import MANY_ROWS
+from .._data.sample import Sample
+from .._data.scaling import Scaling
 from .._noise.far_tails import with_far_tails
 from .._noise.law import Law, Rows, relative_levels
 from .._noise.noise import Noise
@@ -71,7 +73,8 @@ def learn_noise(choice: str, plain: Uncertainty, dofs: Array, free: bool) -> Noi
     if any(laws) and is_parametric(fit):
         fit = fit.reweighted(scales**-2)
     errors = fit.residuals / scales
-    levels = np.maximum(np.sqrt(np.sum(errors**2, axis=1) / dofs), fit.rounding)
+    unlucky = free * unlucky_squares(fit.sample, fit.scaling) / np.mean(scales**2, axis=1)
+    levels = np.maximum(np.sqrt((np.sum(errors**2, axis=1) + unlucky) / dofs), fit.rounding)
     if not any(laws) and not fit.members.penalty.any():
         return Noise(levels, laws, textbook_shape(plain), support)
 
@@ -86,6 +89,15 @@ def learn_noise(choice: str, plain: Uncertainty, dofs: Array, free: bool) -> Noi
     errors /= np.sqrt(1 + (disagreement + surplus) / noise)
     shape = fit_tails(errors, plain.dof)
     return Noise(levels, laws, with_far_tails(shape, errors) if free else shape, support)
+
+
+def unlucky_squares(sample: Sample, scaling: Scaling) -> Array:
+    """For each output, the squared error of one more row, which is a whole step off.
+
+    A free model can pass through every row of a 0/1 response that happens to be in order. That
+    does not show that there is no noise.
+    """
+    return (sample.response_steps / scaling.y_scale) ** 2
 
 
 def is_parametric(fit: MeanFit) -> bool:
@@ -125,7 +137,7 @@ def _learn_laws(
         return laws, own_ratio  # its mean settles its variance
     if is_parametric(fit) and not forced and not may_vary_smoothly(rows, errors):
         return laws, unchanged
-    smooth = fit_smooth_law(held_out, errors)
+    smooth = fit_smooth_law(held_out, errors, fit.residuals[output] * fit.leverage[output] ** 0.5)
     if forced or smooth.surplus > PARAMETRIC_SURPLUS * is_parametric(fit):
         return (*laws, smooth.law), smooth.held_out_ratio * own_ratio
     return laws, own_ratio

@@ -51,6 +51,7 @@ class Trainer:
     max_iter: int
     workers: Workers
     design_effect: float = 1.0  # how many rows say as much as one independent row
+    unlucky_squares: float = 0.0  # added to the residuals' own
 
     def explore(self, problem: Problem, starts: Array, stretches: Array) -> Members:
         """From random starts to a rough fit, on ever more of the rows.
@@ -88,6 +89,7 @@ class Trainer:
         stage = _Stage(
             n_independent=independent_inputs(problem.thinned(MANY_ROWS).inputs[0]),
             n_observations=problem.n_cells / design_effect,
+            unlucky_squares=self.unlucky_squares,
             first=first,
             max_steps=min(budget, self.max_iter),
             settling_steps=last * min(SETTLING_STEPS, budget // 2, self.max_iter),
@@ -130,6 +132,7 @@ def _successes(problem: Problem, members: Members) -> Array:
 class _Stage:
     n_observations: float
     n_independent: float  # inputs
+    unlucky_squares: float
     first: bool
     max_steps: int
     settling_steps: int  # after the decay last changes
@@ -152,6 +155,7 @@ def _train(stage: _Stage, task: tuple[Problem, Members]) -> tuple[Array, Array, 
         if step >= warm_up and (step - warm_up) % 2 == 0:
             decay = updated_decay(
                 search.point,
+                search.point.rss + stage.unlucky_squares,
                 search.problem.penalty,
                 network,
                 stage.n_observations,

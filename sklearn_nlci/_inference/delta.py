@@ -28,5 +28,6 @@ def values_at_scores(fit: Fit, estimate: Estimate, scores: Array, deviations: Ar
     """The quantiles at the levels of ``(*quantity.shape, k)`` t scores, in the model's units."""
     if not estimate.predictive:
         return estimate.centre[..., None] + scores * deviations
-    values = estimate.centre[..., None] + fit.noise.shape.from_scores(scores) * deviations
+    errors = fit.noise.shape.in_doubt(scores, estimate.dof[..., None])
+    values = estimate.centre[..., None] + errors * deviations
     return with_atoms(fit, estimate, scores, values)

@@ -12,7 +12,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr, ndtri, stdtrit
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from .._solver.batch import Array
 
@@ -34,6 +34,10 @@ class Shape(ABC):
     @abstractmethod
     def from_scores(self, scores: Array) -> Array:
         """The errors at the levels of ``(n_outputs, ...)`` t scores."""
+
+    def in_doubt(self, scores: Array, dof: Array) -> Array:
+        """`from_scores`, for scores of other degrees of freedom than the shape's own."""
+        return self.from_scores(scores)
 
     @abstractmethod
     def quantiles(self, levels: Array) -> Array:
@@ -85,6 +89,14 @@ class Tails(Shape):
                 for row, errors in zip(scores, self.errors)
             ]
         )
+
+    def in_doubt(self, scores: Array, dof: Array) -> Array:
+        if (dof == self.dof).all():
+            return self.from_scores(scores)
+        # Doubt about the variance stretches the errors. It does not move out into their tails.
+        own = -np.sign(scores) * stdtrit(self.dof, stdtr(dof, -np.abs(scores)))
+        stretch = np.where(np.isfinite(own) & (own != 0), scores / own, 1)
+        return stretch * self.from_scores(scores / stretch)
 
     def quantiles(self, levels: Array) -> Array:
         return self.from_scores(stdtrit(self.dof, levels))

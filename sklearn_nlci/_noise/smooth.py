@@ -75,8 +75,11 @@ def may_vary_smoothly(rows: Rows, residuals: Array) -> Array:
     return np.abs(score_statistics(cosines, residuals[..., used])).max(axis=-1) > LEAST_SCORE
 
 
-def fit_smooth_law(rows: Rows, residuals: Array) -> SmoothFit:
-    """Fit to residuals that have been corrected for leverage, and for the earlier laws."""
+def fit_smooth_law(rows: Rows, residuals: Array, mean_errors: Array) -> SmoothFit:
+    """Fit to residuals that have been corrected for leverage, and for the earlier laws.
+
+    ``mean_errors`` are about as large as the errors in the rows' fitted means.
+    """
     held_out_ratio = np.ones(len(residuals))
     used = spread_rows(len(residuals), MAX_ROWS)
     variables = [values[used] for values in (*rows.inputs, rows.mean)]
@@ -85,6 +88,10 @@ def fit_smooth_law(rows: Rows, residuals: Array) -> SmoothFit:
     n_variables = len(variables)
     n_terms = int(np.clip(N_TERMS // n_variables, *TERM_RANGE))
     knots = np.quantile(variables, np.linspace(0, 1, N_KNOTS), axis=1).T
+    # Among rows with one true mean, the fitted means differ only by their own residuals. Ranks
+    # would magnify that into a law, so they are no finer than the means are known.
+    blurred = variables[-1] + np.array([[-2], [2]]) * mean_errors[used]
+    knots[-1] = np.quantile(blurred, np.linspace(0, 1, N_KNOTS))
     basis = np.vstack([_cosines(*pair, n_terms) for pair in zip(variables, knots)])
     centre = basis.mean(axis=1)
     basis -= centre[:, None]
