@@ -151,7 +151,7 @@ def _limits(result):
 
 def outcome(seed):
     problem = Draws(seed)
-    call, start = problem.call(), time.perf_counter()
+    call, start = problem.call(), time.process_time()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("error")
         warnings.simplefilter("always", ConvergenceWarning)
@@ -168,7 +168,7 @@ def outcome(seed):
                 return "refused"
             place = traceback.extract_tb(error.__traceback__)[-1]
             return f"FAULT {error!r} in {place.name}, line {place.lineno}"
-    if time.perf_counter() - start > SLOW_SECONDS:
+    if time.process_time() - start > SLOW_SECONDS:
         return "FAULT slow"
     if not np.allclose(limits, saved, rtol=1e-6, atol=0, equal_nan=True):
         return "FAULT saving changed the limits"

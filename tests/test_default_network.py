@@ -1,6 +1,7 @@
 """The default network on data that gentle units on standardised inputs get wrong."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from scipy.stats import binom
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_nlci import LogisticSumRegressor, NetworkRegressor
+from sklearn_nlci._fitting.periodogram import strongest_waves
 
 
 def cycles(k, n_rows, n_features=1):
@@ -93,6 +95,27 @@ def test_a_start_that_missed_a_cycle_is_left_out_of_the_average():
         assert np.std(model.predict(X) - mean) < 0.3 * np.sqrt(100 / 1000)
 
 
+def test_a_wave_that_few_rows_cannot_pin_down_is_covered():
+    hits = []
+    for seed in range(40):
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            model, X, mean = fitted(cycles(4, 30), seed)
+        hits.append(covers(model.predict_interval(X), mean)[0])
+    assert_covers(hits)
+
+
+def test_the_periodogram_is_the_energy_of_a_fitted_wave():
+    rng = np.random.default_rng(0)
+    x = rng.integers(256, size=90) / 255
+    x[:2] = 0, 1
+    waves = np.exp(2j * pi * 7 * x * 255 / 256)
+    residuals = waves.real + rng.normal(size=90)
+    residuals -= residuals.mean()
+    left = np.linalg.lstsq(np.c_[waves.real, waves.imag], residuals)[1]
+    energy, _ = strongest_waves(x[None], residuals[None])
+    assert_allclose(energy[0], residuals @ residuals - left)
+
+
 def test_many_inputs_with_few_rows_cover():
     shares = []
     for seed in range(10):
@@ -126,6 +149,33 @@ def test_a_band_holds_at_the_steep_end_of_a_logarithm():
         band = model.predict_interval(grid, simultaneous=True)
         hits.append(covers(band, np.log(grid[:, 0] + 0.02)).all())
     assert_covers(hits)
+
+
+@pytest.mark.parametrize("levels", [[0, 5], [0, 1, 2, 5]])
+def test_replicates_with_constant_noise_get_no_law(levels):
+    x, between = np.repeat(levels, 30).astype(float), np.linspace(0, 5, 21)[:, None]
+    for seed in range(5):
+        y = np.random.default_rng(seed).normal(0.2 * x, 0.3)
+        model = LogisticSumRegressor(random_state=seed).fit(x[:, None], y)
+        assert width(model.predict_interval(between, kind="prediction")).max() < 2 * 3.92 * 0.3
+
+
+def test_zeros_and_ones_in_perfect_order_leave_the_threshold_in_doubt():
+    x = np.linspace(0, 1, 40)
+    model = LogisticSumRegressor(random_state=0).fit(x[:, None], x > 0.5)
+    # A probability of 0.1 at the third row before the change explains these data well.
+    assert model.predict_interval(x[17:18, None])[0, 1] > 0.1
+
+
+def test_whole_number_ratings_are_covered():
+    hits = []
+    for rng in map(np.random.default_rng, range(60)):
+        x = rng.random(100)
+        y = np.floor(1.5 * x + rng.random(100)) - 3
+        model = LogisticSumRegressor(random_state=0).fit(x[:, None], y)
+        hits.append(covers(model.predict_interval([[0.6], [0.73]]), np.array([-2.1, -1.905])))
+    for own in np.transpose(hits):
+        assert_covers(own)
 
 
 def test_an_easy_fit_keeps_its_size_and_has_no_warps():

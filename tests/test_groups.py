@@ -23,6 +23,7 @@ from sklearn_nlci import (
     predict_interval,
     simulate_coverage,
 )
+from sklearn_nlci._noise.shapes import fit_tails
 
 AT = np.array([[0.1], [0.5], [0.9]])
 
@@ -84,6 +85,13 @@ def test_a_network_does_not_learn_its_groups():
     of_means = curve().fit(X[::10], y.reshape(20, 10).mean(axis=1)).predict_interval(AT)
     ratio = np.ptp(model.predict_interval(AT), axis=1) / np.ptp(of_means, axis=1)
     assert (ratio < 2).all()
+
+
+def test_few_degrees_of_freedom_stretch_the_tails_as_they_do_a_t():
+    shape = fit_tails(stats.t.ppf(np.arange(1, 200)[None] / 200, 3), 50)
+    nominal, doubtful = stats.t.ppf(0.975, [[[50]], [[1]]])
+    stretch = shape.in_doubt(doubtful, np.ones((1, 1))) / shape.from_scores(nominal)
+    assert_allclose(stretch, doubtful / nominal)
 
 
 def test_a_network_covers_with_groups_of_constant_inputs():

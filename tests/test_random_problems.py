@@ -91,7 +91,8 @@ def test_profiles_of_two_outputs_with_no_noise_are_found():
     assert np.isfinite(ESTIMATORS["default"]().fit(X, Y).predict_interval(X[:2], "profile")).all()
 
 
-def test_a_summary_copes_with_more_weights_than_rows():
+def test_a_profile_copes_with_more_weights_than_rows():
     X = np.array([[0.0], [0], [1], [1], [3]])
     model = LogisticSumRegressor(2, alpha=0, random_state=0).fit(X, [0, 0.2, 1, 1.3, 0.4])
-    assert "do not determine" in model.summary()
+    limits = model.parameter_interval("profile")
+    assert np.isinf(limits).any() and not np.isnan(limits).any()

@@ -118,8 +118,8 @@ def _undetermined(fit: Fit) -> tuple[list[str], list[str]]:
     """The parameters that have an infinite 95% limit; and those whose region has two parts."""
     if fit.dof <= 0:
         return [], []
-    # With several outputs no weights are solved for exactly, and a profile can take a minute.
-    quick = fit.model.n_params <= MAX_PROFILED and fit.model.n_outputs == 1
+    # A network's weights trade off in so many ways that their profiles can take a minute.
+    quick = fit.model.n_params <= MAX_PROFILED and not isinstance(fit.model, Network)
     tangled = quick and fit.remembered(has_tangled_region)
     estimate, names = fit.uncertainty.estimate(fit.parameter_values), fit.parameters.names
     request = Request("profile" if tangled else "delta", 0.95, False, len(names))

@@ -30,8 +30,8 @@ WEIGHT_BUDGET = 600
 RETRY_UNITS = (20, 40, 80)
 # Starts are stretched so that each unit turns within the space between its neighbours.
 STRETCH_PER_UNIT = 0.4
-# A unit has three weights even with one input, so it needs at least so many rows.
-ROWS_PER_UNIT = 3
+# A unit that turns between fewer rows than this only follows their noise.
+ROWS_PER_UNIT = 2
 # Suspect structure prompts a retry. After one has lost, another takes this score.
 CLEAR = 3.5
 # Exact data always leave structure. Below this share of the response's variance it can stay.

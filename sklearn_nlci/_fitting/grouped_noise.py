@@ -16,6 +16,7 @@ from .._noise.noise import Noise
 from .._noise.shapes import fit_tails
 from .._solver.batch import Array
 from .._uncertainty.base import Uncertainty
+from .._uncertainty.classical import Classical
 from .._uncertainty.dependence import Dependence
 from .._uncertainty.grouped import Grouped, noise_freedom, with_groups
 from .._uncertainty.mean_fit import MeanFit
@@ -60,7 +61,7 @@ def fit_for_groups(fit: Fit) -> Fit:
     dof = float(max(dependence.between_dof, flexibility))
     if dof < LEAST_BETWEEN_DOF:
         unknown = np.full(len(fit.variance), np.inf)
-        plain = replace(fit.uncertainty, variance=unknown, dof=0.0)
+        plain = Classical(mean, unknown, 0.0)
         return Fit.of(fit.recipe, replace(fit.noise, levels=unknown), plain)
 
     n_rows, weighted = fit.sample.n_rows, levelled.fit

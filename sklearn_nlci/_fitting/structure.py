@@ -7,7 +7,8 @@ neighbours disagree a little, so its statistic is at or below a standard normal 
 Dependent errors raise it too, so a fit that it prompts must still win on its merits.
 
 Among many inputs the nearest neighbours are far apart. So a network's check also orders the
-scores along each input, and tests the energy in each octave of their cosine transform.
+scores along each input, and tests the energy in each octave of their cosine transform. A single wave is
+far clearer at the inputs' own spacing than in their ranks, so it looks for that too.
 
 References
 ----------
@@ -22,11 +23,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.fft import dct
 from scipy.spatial import KDTree
-from scipy.special import chdtrc, ndtri
+from scipy.special import chdtrc, log_ndtr, ndtri
 from scipy.stats import rankdata
 
 from .._solver.batch import Array, spread_rows
 from .._uncertainty.mean_fit import MeanFit
+from .periodogram import strongest_waves
 
 N_NEIGHBOURS = 3
 # The search for neighbours is quadratic when there are many inputs.
@@ -51,14 +53,14 @@ def leftover_structure(inputs: Array, residuals: Array) -> float:
     """The statistic, for ``(n_features, n)`` inputs and ``(n,)`` weighted residuals."""
     if len(residuals) <= N_NEIGHBOURS + 1:
         return 0.0
-    places, sampled = _sampled(inputs, residuals[None])
+    _, places, sampled = _sampled(inputs, residuals[None])
     correlations, error = _neighbour_correlations(places, _normal_scores(sampled))
     return float(correlations[0] / error)
 
 
 def structure_scores(inputs: Array, residuals: Array) -> Array:
     """`Misfit.score` for each of ``(k, n)`` weighted residuals, at ``(n_features, n)`` inputs."""
-    places, sampled = _sampled(inputs, residuals)
+    _, places, sampled = _sampled(inputs, residuals)
     scores = _normal_scores(sampled)
     correlations, error = _neighbour_correlations(places, scores)
     along = _octave_scores(*_octave_energies(places, scores))
@@ -71,19 +73,27 @@ def find_misfit(fit: MeanFit) -> Misfit:
     if n_rows <= N_NEIGHBOURS + 1:
         return Misfit(0.0, np.zeros(fit.sample.X.shape[1]), *np.zeros((2, n_outputs)))
     residuals = fit.standardised_residuals
-    places, sampled = _sampled(fit.sample.X.T, residuals)
+    inputs, places, sampled = _sampled(fit.sample.X.T, residuals)
     # Ranks magnify the small, smooth differences among the residuals of tied responses, such as
     # zeros. So the residuals themselves, which are less steady, must bear out a sure share.
     both = np.vstack([_normal_scores(sampled), _of_size_one(sampled)])
     correlations, error = _neighbour_correlations(places, both)
     energies, sizes = _octave_energies(places, both)
+    waves, n_looks = strongest_waves(inputs, both)
+    n_looks *= len(inputs) * n_outputs
 
     def shares(n_errors: float) -> Array:
         excess = np.max(energies - sizes - n_errors * np.sqrt(2 * sizes), axis=(1, 2))
+        by_chance = 2 * (np.log(n_looks) - log_ndtr(-n_errors))
+        # A wave that is twice what chance gives is no chance one, and counts in full.
+        strongest = waves.max(axis=1)
+        excess = np.maximum(excess, np.minimum(strongest, 2 * (strongest - by_chance)))
         return np.maximum(correlations - n_errors * error, excess / len(places)).reshape(2, -1)
 
     sure = np.minimum(shares(SURE)[0] * _normal_share(residuals), shares(SURE / 2)[1]).clip(0)
     by_feature = _octave_scores(energies[:n_outputs], sizes, n_outputs).max(axis=0)
+    of_waves = _normal_score(np.exp(-waves[:n_outputs].max(axis=0) / 2) * n_looks)
+    by_feature = np.maximum(by_feature, of_waves)
     return Misfit(
         max(correlations[:n_outputs].max() / error, by_feature.max()),
         by_feature,
@@ -101,14 +111,14 @@ def _share_between_settings(X: Array, residuals: Array) -> Array:
     return between.sum(axis=1) / (np.sum(residuals**2, axis=1) + np.finfo(float).tiny)
 
 
-def _sampled(inputs: Array, residuals: Array) -> tuple[Array, Array]:
-    """Some rows' ``(n, n_features)`` ranks, and their ``(n_outputs, n)`` residuals."""
+def _sampled(inputs: Array, residuals: Array) -> tuple[Array, Array, Array]:
+    """Some rows' inputs, their ``(n, n_features)`` ranks, and their residuals."""
     rng = np.random.default_rng(0)
     # Tied rows are stored in the order of y, which must not decide who their neighbours are.
     rows = rng.permutation(spread_rows(inputs.shape[1], MAX_ROWS))
     places = rankdata(inputs[:, rows].T, axis=0)
     places += 1e-3 * rng.random(places.shape)
-    return places, residuals[:, rows]
+    return inputs[:, rows], places, residuals[:, rows]
 
 
 def _normal_scores(residuals: Array) -> Array:
@@ -138,7 +148,10 @@ def _octave_energies(places: Array, scores: Array) -> tuple[Array, Array]:
 
 def _octave_scores(energies: Array, sizes: Array, n_looks: int = 1) -> Array:
     """Each feature's clearest octave as a normal score, allowing for how many were tried."""
-    chances = chdtrc(sizes, energies).min(axis=2) * energies[0].size * n_looks
+    return _normal_score(chdtrc(sizes, energies).min(axis=2) * energies[0].size * n_looks)
+
+
+def _normal_score(chances: Array) -> Array:
     return -ndtri(np.clip(chances, np.finfo(float).tiny, 0.5))
 
 
