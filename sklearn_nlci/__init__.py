@@ -33,7 +33,7 @@ from ._workflows.prediction_error import BootstrapErrorResult, bootstrap_error
 from ._workflows.scoring import IntervalScorer, make_interval_scorer
 from ._workflows.wrappers import predict_distribution, predict_interval
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BootstrapErrorResult",

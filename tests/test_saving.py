@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from cases import METHODS, limits_by
 from numpy.testing import assert_allclose, assert_array_equal
-from saved_models import FOLDER, QUERY, answers, fitted_models
+from saved_models import FOLDER, QUERY, answers, fitted_models, queries
 from sklearn.base import clone
 
 from sklearn_nlci._saving import saved as saving
@@ -37,7 +37,11 @@ def test_files_from_every_format_give_their_old_answers(path):
     if isinstance(model, Forecaster):
         assert np.isfinite(model.predict_interval(3)).all()
     else:
-        assert all(np.isfinite(limits_by(model, QUERY, method)).all() for method in METHODS)
+        assert all(np.isfinite(limits_by(model, queries(model), m)).all() for m in METHODS)
+
+
+def test_the_present_format_has_its_files(models):
+    assert all((FOLDER / f"format{saving.FORMAT}-{name}.pickle").exists() for name in models)
 
 
 def test_pickles_name_no_private_module(models):

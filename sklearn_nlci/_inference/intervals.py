@@ -48,8 +48,7 @@ def interval_limits(
             limits = profile_limits(fit, estimate, critical, workers)
     if _misled_by_a_bound(fit, estimate, request.method):
         critical = critical_values(fit, estimate, request.level, request.simultaneous)
-        both = np.array([limits, profile_limits(fit, estimate, critical, workers)])
-        limits = np.stack([both[..., 0].min(axis=0), both[..., 1].max(axis=0)], axis=-1)
+        limits = profile_limits(fit, estimate, critical, workers)
     # Where a unit saturates, nothing but the rounding of y is left.
     limits += estimate.quantity.gain[..., None] * [-fit.rounding, fit.rounding]
     # An overflow leaves infinity less infinity.

@@ -31,7 +31,7 @@ SPAN = 4.0
 # Past this many standard deviations of an input, the edge says no more: the other parts level off.
 HORIZON = 1.0
 # The steep edge of a wave says little, so the deviation stays within so many ranges of y.
-MOST_RANGES = 1.5
+MOST_RANGES = 1.0
 # The deviation off the principal axes, over what a sudden change of slope would give.
 PER_BEND = 0.8
 # Slopes are differences over this step, and their spread is measured on this many rows.
@@ -80,7 +80,7 @@ class Drift:
             edge = within[:, outside]
             mean_error = self.mean_error * np.sqrt(noisiness(edge[None]))
             variance[:, outside] += self._past_the_edge(inputs[0][:, outside], edge, mean_error)
-        return variance * self.ceiling / (variance + self.ceiling + np.finfo(float).tiny)
+        return variance * self.ceiling / (np.hypot(variance, self.ceiling) + np.finfo(float).tiny)
 
     def _past_the_edge(self, inputs: Array, edge: Array, mean_error: Array) -> Array:
         distance = np.hypot.reduce(inputs - edge, axis=0, initial=0.0)
