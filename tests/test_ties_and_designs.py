@@ -92,7 +92,7 @@ def test_a_transform_that_mixes_outputs_is_refused():
 def test_conformal_folds_that_fail_are_reported():
     with pytest.warns(ConvergenceWarning):
         model = LogisticSumRegressor(max_iter=2, random_state=0).fit(*s_curve())
-    with pytest.warns(ConvergenceWarning, match="10 of 10 refits"):
+    with pytest.warns(ConvergenceWarning, match="5 of 5 refits"):
         limits_by(model, [[0.0]], "conformal")
 
 

@@ -7,8 +7,8 @@ neighbours disagree a little, so its statistic is at or below a standard normal 
 Dependent errors raise it too, so a fit that it prompts must still win on its merits.
 
 Among many inputs the nearest neighbours are far apart. So a network's check also orders the
-scores along each input, and tests the energy in each octave of their cosine transform. A single wave is
-far clearer at the inputs' own spacing than in their ranks, so it looks for that too.
+scores along each input, and tests the energy in each octave of their cosine transform. A single
+wave is far clearer at the inputs' own spacing than in their ranks, so it looks for that too.
 
 References
 ----------

@@ -50,7 +50,7 @@ class Drift:
 
     @classmethod
     def around(cls, fit: MeanFit, variance: Array) -> "Drift":
-        """``variance`` is each output's s^2."""
+        """``variance`` is that of each output's noise."""
         members, X, scaled = fit.members, fit.sample.X, fit.scaling.inputs
         tables = [X[part] for part in blocks(len(X), MANY_ROWS)]
         products = [inputs[0] @ inputs[0].T for inputs in map(scaled, tables)]
@@ -59,7 +59,7 @@ class Drift:
         base, moves = members.mean(rows), STEP * np.eye(len(axes))[..., None]
         slope_variance = np.array([np.var(members.mean(rows + m) - base, axis=1) for m in moves])
         ceiling = (MOST_RANGES * np.ptp(fit.sample.Y, axis=0) / fit.scaling.y_scale)[:, None] ** 2
-        mean_error = np.sqrt(variance / fit.precision.sum(axis=1))[:, None]
+        mean_error = np.sqrt(variance / fit.sample.n_rows)[:, None]
         limits = _limits(scaled(table)[0] for table in tables)
         axis_limits = _limits(axes.T @ scaled(table)[0] for table in tables)
         return cls(

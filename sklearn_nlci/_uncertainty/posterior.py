@@ -33,6 +33,9 @@ LEAST_FREEDOM = 0.1
 # cycles along it. But no fit worth comparing with spends more than this share of the rows.
 FEWEST_PARAMS, MOST_SPENT = 5.5, 1 / 3
 COUNTED_ROWS = 1000
+# Where the noise is greater the signal mostly varies more too, but there the decay smooths most.
+# Weights that are wholly uneven hide about this many parameters.
+PARAMS_IN_NOISY_PARTS = 3.0
 # The decay's bias is estimated at the shrunken weights, and so understates its own worst.
 WORST_BIAS = 3.0
 
@@ -130,7 +133,7 @@ class Posterior(Uncertainty):
 
     @cached_property
     def _drift(self) -> Drift:
-        return Drift.around(self.mean, self.variance)
+        return Drift.around(self.mean, self._typical_variance)
 
     def _drift_variance(self, inputs: Array) -> Array:
         return self.flexibility**2 * self._drift.variance(inputs, self._noisiness)
@@ -156,8 +159,10 @@ class Posterior(Uncertainty):
         return typical * self._noisiness(inputs) if typical.any() else typical
 
     def _noisiness(self, inputs: Array) -> Array:
-        """The learned noise's variance, over its harmonic mean in the training rows."""
-        return self._learned_variance(inputs) * self._mean_weight if any(self.laws) else np.ones(1)
+        """The learned noise's variance, over its mean in the training rows."""
+        if not any(self.laws):
+            return np.ones(1)
+        return self._learned_variance(inputs) / self._mean_learned_variance
 
     def _learned_variance(self, inputs: Array) -> Array:
         """What the laws multiply each output's noise variance by."""
@@ -166,10 +171,15 @@ class Posterior(Uncertainty):
         return np.array([relative_levels(*pair) for pair in zip(self.laws, rows)]) ** 2
 
     @cached_property
-    def _mean_weight(self) -> Array:
+    def _mean_learned_variance(self) -> Array:
         X = self.mean.sample.X
         inputs = self.mean.scaling.inputs(X[spread_rows(len(X), COUNTED_ROWS)])
-        return np.mean(1 / self._learned_variance(inputs), axis=1, keepdims=True)
+        return np.mean(self._learned_variance(inputs), axis=1, keepdims=True)
+
+    @cached_property
+    def _typical_variance(self) -> Array:
+        """Of each output's noise, on average over the rows."""
+        return self.variance * np.mean(self.mean.sample.precision / self.mean.precision, axis=1)
 
     @cached_property
     def _typical_hidden_variance(self) -> Array:
@@ -179,9 +189,11 @@ class Posterior(Uncertainty):
         n_values = np.array([len(np.unique(x)) for x in X[spread_rows(len(X), COUNTED_ROWS)].T])
         fewest = min(np.minimum(n_values, FEWEST_PARAMS).sum(), MOST_SPENT * len(X))
         lacking = np.maximum(fewest - self.mean.leverage.sum(axis=1), 0)
-        noise_share = self.flexibility**2 * np.minimum(self.variance, 1)
-        unseen = lacking * noise_share / self.mean.precision.sum(axis=1)
-        return ((self.misfit + unseen) * self.variance)[:, None]
+        noise_share = self.flexibility**2 * np.minimum(self._typical_variance, 1)
+        weights = self.mean.precision / self.mean.sample.precision
+        unevenness = 1 - 1 / (weights.mean(axis=1) * np.mean(1 / weights, axis=1))
+        unseen = (lacking * noise_share + PARAMS_IN_NOISY_PARTS * unevenness) / len(X)
+        return ((self.misfit + unseen) * self._typical_variance)[:, None]
 
     def _model_error(self, inputs: Array) -> Array:
         return self._drift_variance(inputs) + self._hidden_variance(inputs)
