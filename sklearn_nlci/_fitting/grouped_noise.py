@@ -61,8 +61,8 @@ def fit_for_groups(fit: Fit) -> Fit:
     dof = float(max(dependence.between_dof, flexibility))
     if dof < LEAST_BETWEEN_DOF:
         unknown = np.full(len(fit.variance), np.inf)
-        plain = Classical(mean, unknown, 0.0)
-        return Fit.of(fit.recipe, replace(fit.noise, levels=unknown), plain)
+        noise = replace(fit.noise, levels=unknown)
+        return Fit.of(fit.recipe, noise, Classical(mean, unknown, 0.0))
 
     n_rows, weighted = fit.sample.n_rows, levelled.fit
     divisor = residual_freedom(n_rows, n_rows * (1 - levelled.kept_share), flexibility)
