@@ -22,7 +22,7 @@ dose = np.tile(np.geomspace(0.003, 100, 16), 2000)
 y = rng.normal(response(dose, 100, rng.lognormal(0, 0.8, 2000)[compound], 1.2), 4)
 
 result = fit_curves(CurveRegressor(response, p0=[100, 1, 1]), dose[:, None], y, by=compound)
-ic50, lower, upper = result.function_interval(lambda ic50: ic50, method="profile")
+ic50, lower, upper = result.function_interval(lambda ic50: ic50)
 best = np.argsort(upper)[:15]
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")

@@ -109,7 +109,7 @@ def test_default_limits_follow_the_noise_wherever_a_single_fit_does(growth, weig
     assert result.noise_varies.mean() > 0.5 or growth < 1
     assert_allclose(result.noise_std, [single.noise_std_ for single in singles])
     expected = np.array([single.parameter_interval() for single in singles])
-    assert_same_limits(result.parameter_interval(), expected, 1e-6)
+    assert_same_limits(result.parameter_interval("delta"), expected, 1e-6)
     expected = np.array([single.parameter_interval("profile") for single in singles[:8]])
     assert_same_limits(result.parameter_interval("profile")[:8], expected, 1e-3)
 
@@ -120,7 +120,7 @@ def test_sigma_means_what_it_does_in_curve_fit(absolute_sigma):
     sigma = (1 + by) * (0.1 + X[:, 0] / 50)
     model = CurveRegressor(decay, absolute_sigma=absolute_sigma, noise="constant")
     result = fit_curves(model, X, y, by, sigma=sigma)
-    for k, limits in enumerate(result.parameter_interval()):
+    for k, limits in enumerate(result.parameter_interval("delta")):
         rows = by == k
         params, covariance = curve_fit(
             decay, X[rows, 0], y[rows], [5, 0.5, 1], sigma[rows], absolute_sigma
@@ -167,7 +167,7 @@ def test_a_function_without_a_value_at_some_curves_is_nan_there():
     X, y, by, _ = campaign(decay, 20)
     result = fit_curves(CurveRegressor(decay), X, y, by)
     with pytest.warns(ConvergenceWarning, match="NaN"):
-        estimate, lower, _ = result.function_interval(lambda rate: math.log(rate - 0.8))
+        estimate, lower, _ = result.function_interval(lambda rate: math.log(rate - 0.8), "delta")
     assert_array_equal(np.isnan(estimate), result.params[:, 1] < 0.8)
     assert_array_equal(np.isnan(lower), np.isnan(estimate))
     with pytest.raises(ValueError, match="the model's parameters are"):
@@ -220,18 +220,18 @@ def test_what_the_data_leave_open_has_no_plausible_limits():
     result = fit_curves(CurveRegressor(saturation, [10, 2], noise="constant"), x[:, None], y, by)
     assert np.isinf(result.parameter_interval("profile")).any(axis=2).mean() > 0.85
     product = CurveRegressor(lambda x, a, b, c: a * b * x + c, [1, 1, 1])
-    limits = fit_curves(product, x[:36, None], y[:36], by[:36]).parameter_interval()
+    limits = fit_curves(product, x[:36, None], y[:36], by[:36]).parameter_interval("delta")
     assert np.isinf(limits[:, :2]).all() and np.isfinite(limits[:, 2]).all()
 
 
 @pytest.mark.parametrize(("x_unit", "x_origin", "y_unit"), [(1e-9, 0, 1e-12), (60, 1.7e9, 1e9)])
 def test_units_do_not_matter(x_unit, x_origin, y_unit):
     X, y, by, _ = campaign(peak, 20)
-    plain = fit_curves(CurveRegressor(peak), X, y, by).parameter_interval()
+    plain = fit_curves(CurveRegressor(peak), X, y, by).parameter_interval("delta")
     units, origin = np.array([y_unit, x_unit, x_unit]), np.array([0, x_origin, 0])
     for p0 in (None, origin + units * [5, 5, 1]):
         result = fit_curves(CurveRegressor(peak, p0), x_origin + X * x_unit, y * y_unit, by)
-        limits = (result.parameter_interval() - origin[:, None]) / units[:, None]
+        limits = (result.parameter_interval("delta") - origin[:, None]) / units[:, None]
         assert_same_limits(limits, plain, 1e-3)
 
 
@@ -239,7 +239,9 @@ def test_a_cubic_in_calendar_years_keeps_its_rank():
     years, rng = np.tile(np.arange(1990.0, 2021), 2), np.random.default_rng(0)
     y, by = rng.normal(((years - 2005) / 8) ** 3), np.repeat([0, 1], 31)
     model = CurveRegressor(lambda x, a, b, c, d: a + b * x + c * x**2 + d * x**3, noise="constant")
-    for k, limits in enumerate(fit_curves(model, years[:, None], y, by).parameter_interval()):
+    for k, limits in enumerate(
+        fit_curves(model, years[:, None], y, by).parameter_interval("delta")
+    ):
         params, covariance = np.polyfit(years[:31] - 2005, y[by == k], 3, cov=True)
         expected = params[0] + np.sqrt(covariance[0, 0]) * t(27).ppf([0.025, 0.975])
         assert_same_limits(limits[3], expected, 1e-3)
@@ -292,7 +294,7 @@ def test_every_kind_of_function_and_option_gives_the_single_fit(func, options):
     X, y, by, _ = campaign(decay, 3)
     model = CurveRegressor(func, [5, 0.5, 1], **options)
     expected = np.array([model.fit(X[by == k], y[by == k]).parameter_interval() for k in range(3)])
-    assert_same_limits(fit_curves(model, X, y, by).parameter_interval(), expected, 1e-3)
+    assert_same_limits(fit_curves(model, X, y, by).parameter_interval("delta"), expected, 1e-3)
 
 
 @pytest.mark.parametrize("label", [-1, 99])
@@ -317,6 +319,32 @@ def test_a_curve_at_which_the_start_is_undefined_is_searched_alone_or_not(log):
         assert_allclose(fit_curves(model, x[:n, None], y[:n], by[:n]).params[0], expected, 1e-4)
 
 
+def test_delta_limits_near_a_steep_bound_are_those_of_single_fits():
+    x, by = np.tile(np.arange(1.0, 11), 20), np.repeat(np.arange(20), 10)
+    y = np.random.default_rng(0).normal(1 + np.sqrt(0.05 * x), 0.5)
+    model = CurveRegressor(lambda x, c, D: c + np.sqrt(D * x), [1, 1], bounds={"D": (0, None)})
+    result = fit_curves(model, x[:, None], y, by)
+    expected = np.array([result[k].parameter_interval("delta") for k in result])
+    assert_same_limits(result.parameter_interval("delta"), expected, 1e-3)
+
+
+def test_default_limits_give_a_flat_curve_no_potency():
+    x, by = np.tile(np.r_[0, np.geomspace(0.01, 30, 9)], 8), np.repeat(np.arange(8), 10)
+    y = np.random.default_rng(0).normal(100, 5, 80)
+    result = fit_curves(CurveRegressor(logistic, [0, 100, 1, 1]), x[:, None], y, by)
+    limits = result.parameter_interval()[:, 2]
+    assert np.isinf(limits).any(axis=1).sum() >= 7
+    assert_array_equal(result.to_frame()[["ec50_lower", "ec50_upper"]], limits)
+    assert np.isinf(result.function_interval(lambda ec50: ec50).upper).sum() >= 7
+
+
+def test_the_results_arrays_are_read_only():
+    result = fit_curves(CurveRegressor(decay), *campaign(decay, 2)[:3])
+    for own in (result, pickle.loads(pickle.dumps(result))):
+        with pytest.raises(ValueError, match="read-only"):
+            own.params[:, 1] *= 1000
+
+
 def test_tables_keep_their_names_and_several_features_work():
     rng, names = np.random.default_rng(0), np.repeat(["b", "a", "c"], 25)
     table = pd.DataFrame(rng.uniform(0, 10, (75, 2)), columns=["substrate", "inhibitor"])
@@ -330,7 +358,9 @@ def test_tables_keep_their_names_and_several_features_work():
     assert list(frame.index) == ["a", "b", "c"] and frame.converged.all()
     params = curve_fit(inhibited, table[:25].to_numpy().T, y[:25], [10, 1, 3])[0]
     assert_allclose(frame.loc["b", ["vmax", "km", "ki"]].astype(float), params, rtol=1e-4)
-    assert_allclose(frame.loc["b", "km_upper"], result["b"].parameter_interval()[1, 1])
+    assert_allclose(
+        frame.loc["b", "km_upper"], result["b"].parameter_interval("profile")[1, 1], 1e-4
+    )
     restored = pickle.loads(
         pickle.dumps(fit_curves(CurveRegressor(decay), *campaign(decay, 2)[:3]))
     )

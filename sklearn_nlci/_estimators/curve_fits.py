@@ -28,8 +28,8 @@ TASK_ROWS = 2**16
 class CurveFits:
     """One independent fit for each label, as `fit_curves` returns them.
 
-    ``result[label]`` is that curve's fitted `CurveRegressor`. Arrays follow ``labels``, and
-    are NaN for a curve that could not be fitted.
+    ``result[label]`` is that curve's fitted `CurveRegressor`. Arrays follow ``labels``, are
+    read-only, and are NaN for a curve that could not be fitted.
 
     Attributes
     ----------
@@ -73,6 +73,16 @@ class CurveFits:
                 self.params[curve] = np.nan
             else:
                 self.params[curve], self.converged[curve] = outcome.params_, outcome.converged_
+        self._lock()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._lock()
+
+    def _lock(self) -> None:
+        """Later answers are computed from these arrays."""
+        for name in ("labels", "param_names", "params", "converged", "status", "n_rows"):
+            getattr(self, name).flags.writeable = False
 
     @property
     def noise_std(self) -> Array:
@@ -84,12 +94,15 @@ class CurveFits:
         """Each curve's ``noise_varies_``."""
         return self._examined_noise()[1].copy()
 
-    def parameter_interval(self, method: str = "delta", *, confidence_level: float = 0.95) -> Array:
+    def parameter_interval(
+        self, method: str = "profile", *, confidence_level: float = 0.95
+    ) -> Array:
         """Give limits for each curve's parameters.
 
         Parameters
         ----------
-        method : {"delta", "profile"}, default="delta"
+        method : {"profile", "delta"}, default="profile"
+            ``"delta"`` is faster, but too narrow for a curve that is flat or lacks a plateau.
             For the bootstrap, use ``result[label]``.
         confidence_level : float, default=0.95
             The coverage wanted, of each interval by itself.
@@ -102,7 +115,7 @@ class CurveFits:
         return self._limits(_question(method, confidence_level))
 
     def function_interval(
-        self, func: Function, method: str = "delta", *, confidence_level: float = 0.95
+        self, func: Function, method: str = "profile", *, confidence_level: float = 0.95
     ) -> FunctionResult:
         """Give limits for a function of each curve's parameters.
 
@@ -110,7 +123,8 @@ class CurveFits:
         ----------
         func : callable
             It takes the parameters that it names, as ``lambda rate: np.log(2) / rate`` does.
-        method : {"delta", "profile"}, default="delta"
+        method : {"profile", "delta"}, default="profile"
+            ``"delta"`` is faster, but too narrow for a curve that is flat or lacks a plateau.
             For the bootstrap, use ``result[label]``.
         confidence_level : float, default=0.95
             The coverage wanted, of each interval by itself.
@@ -142,12 +156,12 @@ class CurveFits:
         parts = estimate, limits[..., 0], limits[..., 1]
         return FunctionResult(*(part.reshape(len(self), *function.shape) for part in parts))
 
-    def to_frame(self, method: str = "delta", *, confidence_level: float = 0.95) -> Any:
+    def to_frame(self, method: str = "profile", *, confidence_level: float = 0.95) -> Any:
         """Tabulate the estimates, their limits and each fit's state. It needs pandas.
 
         Parameters
         ----------
-        method : {"delta", "profile"}, default="delta"
+        method : {"profile", "delta"}, default="profile"
             The method of the limits.
         confidence_level : float, default=0.95
             Their coverage.
@@ -169,7 +183,7 @@ class CurveFits:
         columns += [(name, getattr(self, name)) for name in states]
         table = pd.DataFrame(dict(enumerate(values for _, values in columns)))
         table.columns = [name for name, _ in columns]
-        return table.set_index(pd.Index(self.labels, name="label", tupleize_cols=False))
+        return table.set_index(pd.Index(self.labels.copy(), name="label", tupleize_cols=False))
 
     def __getitem__(self, label: Any) -> CurveRegressor:
         if label not in self:
@@ -215,7 +229,7 @@ class CurveFits:
     def _examined_noise(self) -> tuple[Array, Array]:
         if self._noise is None:
             with collecting():
-                self.parameter_interval()
+                self.parameter_interval("delta")
         return cast(tuple[Array, Array], self._noise)
 
     def _limits(self, question: Question) -> Array:

@@ -29,6 +29,7 @@ from .profile.pinned import Limits
 from .profile.region import near_one, through_infinity
 from .profile.tasks import Task, walk_own_branch
 from .profile.walk import FIRST_STEPS
+from .steep_bounds import near_steep_bound, near_steep_bounds
 
 
 class Question(NamedTuple):
@@ -95,6 +96,8 @@ def answer(
         batch.profile(wanted, of_parameters, distances)
     elif question.method == "profile":
         answered = answered & batch.profile_quickly(wanted, of_parameters, distances)
+    else:
+        answered = answered & ~batch.near_steep_bound()
     limits = wanted.quantity.confined(wanted.centre[..., None] + distances * [-1, 1])
     if question.function is not None:  # one that is flat here may move in steps
         answered = answered & (wanted.unit_variance != 0).all(axis=1)
@@ -129,6 +132,16 @@ class _Batch:
             estimate = fit.uncertainty.estimate(own)
             scale[k], critical[k] = estimate.scale[0], -stdtrit(estimate.dof[0], tail)
         return _Cells(quantity, centre, unit_variance, scale, critical)
+
+    def near_steep_bound(self) -> Array:
+        """The curves whose own fits would not trust a linearisation."""
+        spread = self.spread
+        errors = np.linalg.norm(spread.root, axis=2) * np.sqrt(spread.variance)[:, None]
+        problem = self.rows.problem(self.plan.curve)
+        flags = near_steep_bounds(problem, self.found.params, errors, spread.rounding)
+        for k, fit in self.fits.items():
+            flags[k] = near_steep_bound(fit)
+        return flags
 
     def profile_quickly(self, wanted: _Cells, parameters: _Cells, distances: Array) -> Array:
         """`profile` by Newton's method alone, and for which curves that is enough."""
