@@ -345,6 +345,26 @@ def test_the_results_arrays_are_read_only():
             own.params[:, 1] *= 1000
 
 
+@pytest.mark.parametrize("name", ["X", "y", "sigma"])
+def test_masked_values_are_missing(name):
+    X, y, by, _ = campaign(decay, 2)
+    given, model = {"X": X, "y": y, "sigma": np.ones(len(y))}, CurveRegressor(decay)
+    given[name] = np.ma.array(given[name])
+    given[name][by.argmin()] = np.ma.masked
+    with pytest.warns(ConvergenceWarning, match="missing values"):
+        assert list(fit_curves(model, by=by, **given).status) == ["missing values", "ok"]
+    with pytest.raises(ValueError, match=f"{name} contains NaN"):
+        model.fit(**given)
+
+
+def test_labels_may_be_tuples():
+    X, y, by, _ = campaign(decay, 3)
+    model = CurveRegressor(decay, [5, 0.5, 1])
+    result = fit_curves(model, X, y, [("plate", k) for k in by.tolist()])
+    assert_allclose(result["plate", 2].params_, fit_curves(model, X, y, by).params[2])
+    assert list(result.to_frame().index) == [("plate", k) for k in range(3)]
+
+
 def test_tables_keep_their_names_and_several_features_work():
     rng, names = np.random.default_rng(0), np.repeat(["b", "a", "c"], 25)
     table = pd.DataFrame(rng.uniform(0, 10, (75, 2)), columns=["substrate", "inhibitor"])
@@ -394,6 +414,7 @@ def test_workers_change_nothing_and_the_bar_shows(capsys, monkeypatch):
         ({"by": [1, 2]}, "by must have shape"),
         ({"by": np.r_[np.nan, np.ones(9)]}, "missing labels"),
         ({"by": [None, *"aaaaaaaaa"]}, "missing labels"),
+        ({"by": np.ma.masked_equal(np.arange(10) // 5, 1)}, "missing labels"),
         ({"y": np.ones((10, 2))}, "y must have shape"),
         ({"sigma": np.zeros(10)}, "sigma must be positive"),
     ],

@@ -355,7 +355,7 @@ def _part(values: Array | None, rows: Array) -> Array | None:
 
 
 def checked_responses(y: ArrayLike, shape: tuple[int, ...]) -> Array:
-    responses = check.check_responses(np.asarray(y))
+    responses = check.check_responses(np.asarray(check.masked_as_nan(y)))
     if responses.shape != shape:
         raise ValueError(
             f"y must have {shape[0]} rows and {shape[1]} outputs, as the predictions for X do; "

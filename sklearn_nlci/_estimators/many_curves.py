@@ -18,7 +18,7 @@ from .groups import is_missing
 from .levels import label_order
 from .reporting import warn
 from .tables import rows_with_gaps
-from .validation import check_unused
+from .validation import check_unused, masked_as_nan
 
 # The rows of one task. A few hard curves take as many steps as thousands, so tasks are large.
 TASK_ROWS = 2**19
@@ -43,7 +43,7 @@ def fit_curves(
     y : array-like of shape (n_samples,)
         The responses.
     by : array-like of shape (n_samples,)
-        Each row's curve: a number or a string.
+        Each row's curve: a number, a string or a tuple of them.
     sigma : array-like of shape (n_samples,), default=None
         Each row's noise level: up to a factor for each curve, or with ``absolute_sigma`` outright.
 
@@ -105,10 +105,14 @@ def _checked_curves(
     """The sorted labels, and a copy of the rows with each curve's together."""
     if isinstance(by, str):
         raise ValueError(f"by must hold each row's label, as table[{by!r}] does; got a name.")
+    if isinstance(by, np.ma.MaskedArray) and by.mask.any():
+        raise ValueError(MISSING_LABELS)
+    if isinstance(by, list) and all(isinstance(label, tuple) for label in by):
+        by = np.fromiter(by, object, len(by))
     labels, levels = np.asarray(by, dtype=None if hasattr(by, "dtype") else object), None
     y = y[:, 0] if y.shape[1:] == (1,) else y
     if sigma is not None:
-        given = np.full(len(X), sigma) if np.ndim(sigma) == 0 else sigma
+        given = np.full(len(X), sigma) if np.ndim(sigma) == 0 else masked_as_nan(sigma)
         levels = check_array(given, ensure_2d=False, dtype=np.float64, ensure_all_finite=False)
         if (levels <= 0).any():
             raise ValueError("sigma must be positive. To drop a row, leave it out.")

@@ -10,7 +10,7 @@ from sklearn.utils.validation import validate_data
 
 from .._solver.batch import Array
 from .levels import columns_of, find_levels, with_codes
-from .validation import is_plain
+from .validation import is_plain, masked_as_nan
 
 # How NumPy, pandas and polars begin the names of their types for times.
 TEMPORAL = ("date", "time", "duration", "period")
@@ -32,7 +32,7 @@ def checked_rows(estimator: BaseEstimator, X: Any) -> Array:
 
 def checked_training_data(estimator: BaseEstimator, X: Any, y: Any) -> tuple[Array, Array]:
     """It records the features on the estimator."""
-    _refuse_times("y", y)
+    _refuse_times("y", y := masked_as_nan(y))
     if hasattr(estimator, "by"):
         estimator.by_in_, estimator.levels_in_ = None, None
         if estimator.by is not None:
@@ -53,7 +53,7 @@ def checked_training_data(estimator: BaseEstimator, X: Any, y: Any) -> tuple[Arr
 
 def rows_with_gaps(estimator: BaseEstimator, X: Any, y: Any) -> tuple[Array, Array]:
     """`checked_training_data` for one output, but values may be missing or infinite."""
-    _refuse_times("y", y)
+    _refuse_times("y", y := masked_as_nan(y))
     options = {"dtype": np.float64, "ensure_all_finite": False}
     rows = validate_data(estimator, _dense_numbers(X), **options)
     return rows, check_array(y, ensure_2d=False, input_name="y", **options)
@@ -62,7 +62,7 @@ def rows_with_gaps(estimator: BaseEstimator, X: Any, y: Any) -> tuple[Array, Arr
 def _dense_numbers(X: Any) -> Any:
     if not issparse(X):
         _refuse_times("X", X)
-        return X
+        return masked_as_nan(X)
     if X.shape[-1] > MAX_SPARSE_FEATURES:
         raise ValueError(
             f"This sparse X has {X.shape[-1]:,} features, and the limit is "

@@ -99,11 +99,19 @@ def is_plain(values: Any, ndim: int) -> bool:
     return bool(values.size and np.isfinite(values.min()) and np.isfinite(values.max()))
 
 
+def masked_as_nan(values: Any) -> Any:
+    """Conversion to an array drops a mask, and would use the values under it."""
+    if isinstance(values, np.ma.MaskedArray) and values.dtype.kind in "fiubO" and values.mask.any():
+        return np.where(values.mask, np.nan, values.data)
+    return values
+
+
 def check_per_row(name: str, values: ArrayLike, n_rows: int) -> Array:
     """A finite float for each row, from an array or a single number."""
     if isinstance(values, Real):
         values = np.full(n_rows, values)
     if not is_plain(values, 1):
+        values = masked_as_nan(values)
         values = check_array(values, ensure_2d=False, dtype=np.float64, input_name=name)
     array = np.array(values)
     if array.shape != (n_rows,):
@@ -137,7 +145,7 @@ def check_noise_levels(
 def check_responses(y: Array) -> Array:
     """``y`` as finite floats of shape ``(n, n_outputs)``."""
     if not is_plain(y, 1):
-        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        y = check_array(masked_as_nan(y), ensure_2d=False, dtype=np.float64, input_name="y")
     return y.reshape(len(y), -1)
 
 

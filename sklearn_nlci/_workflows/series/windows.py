@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
-from ..._estimators.validation import check_count
+from ..._estimators.validation import check_count, masked_as_nan
 from ..._solver.batch import Array
 from .times import index_step
 
@@ -62,6 +62,7 @@ def check_lags(n_lags: Any) -> Array:
 
 
 def check_values(series: ArrayLike, one_column: bool = True) -> Array:
+    series = masked_as_nan(series)
     values = check_array(series, ensure_2d=False, dtype=np.float64, ensure_all_finite=False)
     flat = values.shape[1:] in ((), (1,))
     if one_column and not flat:
