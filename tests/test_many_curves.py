@@ -338,6 +338,16 @@ def test_default_limits_give_a_flat_curve_no_potency():
     assert np.isinf(result.function_interval(lambda ec50: ec50).upper).sum() >= 7
 
 
+def test_a_jump_at_a_zero_dose_is_no_limit():
+    x = np.r_[0, 30 / 3.0 ** np.arange(9)]
+    y = np.array([90.5, 104.9, 96.4, 91.6, 100.9, 98.1, 103.5, 107.3, 108.8, 103.5])
+    result = fit_curves(CurveRegressor(logistic, [0, 100, 1, 1]), x[:, None], y, np.zeros(10))
+    assert abs(result.params[0, 3]) < 1e-4
+    # A constant is inside the threshold, and with a vast ec50 it suits any bottom and hill.
+    assert 10 * y.var() < result[0].rss_ * (1 + t(6).ppf(0.975) ** 2 / 6)
+    assert np.isinf(result.parameter_interval()[0, [0, 3]]).all()
+
+
 def test_the_results_arrays_are_read_only():
     result = fit_curves(CurveRegressor(decay), *campaign(decay, 2)[:3])
     for own in (result, pickle.loads(pickle.dumps(result))):

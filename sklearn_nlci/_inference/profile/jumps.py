@@ -1,0 +1,32 @@
+"""Find out whether a fit has ended on a jump of its curve.
+
+``0 ** hill`` has one at ``hill = 0``, which lets a flat curve fit its zero dose apart. Refits from
+there fall over the edge, so a walk that they stop has found no limit.
+"""
+
+import numpy as np
+
+from ..._fitting.record import Fit
+from ..._models.calls import trials
+from ..._models.curve import Curve
+
+# Next to zero in any units, and yet its reciprocal is far from overflow.
+TINY = 1e-150
+# The fit is on the edge if its curve is within this share of the jump from the edge's.
+ON_EDGE = 0.01
+
+
+@trials()
+@np.errstate(all="ignore")
+def on_a_jump(fit: Fit) -> bool:
+    """Whether some parameter is as good as zero, where the curve differs with its sign."""
+    if not isinstance(curve := fit.model, Curve):
+        return False
+    params = curve.parameters.user_values(fit.members.theta)[0]
+    each, edge = np.eye(len(params), dtype=bool), np.copysign(TINY, params)
+    own, near, far = (
+        curve.call(points, curve.probe[None])
+        for points in (params[None], np.where(each, edge, params), np.where(each, -edge, params))
+    )
+    jump, gap = np.abs(far - near).max(axis=1), np.abs(own - near).max(axis=1)
+    return bool((np.isfinite(jump) & (gap + fit.rounding < ON_EDGE * jump)).any())
