@@ -167,6 +167,13 @@ def test_zeros_and_ones_in_perfect_order_leave_the_threshold_in_doubt():
     assert model.predict_interval(x[17:18, None])[0, 1] > 0.1
 
 
+def test_many_tied_levels_that_are_fitted_exactly_add_no_noise():
+    rng = np.random.default_rng(0)
+    y, other = rng.integers(40, size=400) * 1.0, rng.random(400)
+    model = LogisticSumRegressor(random_state=0).fit(np.c_[y + other, other], y)
+    assert model.noise_std_ < 0.01
+
+
 def test_whole_number_ratings_are_covered():
     hits = []
     for rng in map(np.random.default_rng, range(60)):

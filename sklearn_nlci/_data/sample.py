@@ -12,6 +12,8 @@ from .groups import Groups
 # A row this many times noisier than nine in ten has been set aside, and is like no new row.
 ALL_BUT_DROPPED = 30
 ROWS_TO_SHOW_TIES = 2000
+# With up to this many equally common values, a response's whole step counts.
+FEW_VALUES = 4
 
 
 @dataclass(frozen=True)
@@ -98,14 +100,16 @@ class Sample:
 
     @cached_property
     def response_steps(self) -> Array:
-        """Each output's least step if most of its values are ties, as 0/1 or ratings are.
+        """Each output's least step, if it has few common values, as 0/1 or ratings do.
 
-        It falls to zero as the share of ties falls to a half.
+        It shrinks with the chance that two rows tie, since runs of ties then come less by luck.
         """
         steps = []
         for y in self.Y[spread_rows(self.n_rows, ROWS_TO_SHOW_TIES)].T:
-            gaps = np.diff(np.unique(y))
-            steps.append(gaps.min() * max(1 - 2 * len(gaps) / len(y), 0) if len(gaps) else 0.0)
+            values, counts = np.unique(y, return_counts=True)
+            tie = float(counts @ (counts - 1)) / len(y) ** 2
+            step = np.diff(values).min() if len(values) > 1 else 0.0
+            steps.append(step * min(FEW_VALUES * tie, 1))
         return np.array(steps)
 
     @property
