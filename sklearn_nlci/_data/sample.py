@@ -40,7 +40,10 @@ class Sample:
         """Rows of infinite ``sigma`` are left out. ``labels`` are those of their groups."""
         Y, used = y.reshape(len(y), -1), np.flatnonzero(np.isfinite(sigma))
         keys = (*([] if labels is None else [labels]), sigma, *Y.T, *X.T[::-1])
-        order = used[np.lexsort([key[used] for key in keys])]
+        order = used[np.argsort(keys[-1][used])]
+        leading = keys[-1][order]
+        if not (leading[1:] > leading[:-1]).all():  # only ties need the other keys
+            order = used[np.lexsort([key[used] for key in keys])]
         groups = None if labels is None else Groups.numbered(labels[order])
         source_row = np.full(len(X), -1)
         source_row[order] = np.arange(len(order))

@@ -6,6 +6,7 @@ variable's rank, so it stays level beyond the data, and the evidence sets its si
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -68,11 +69,14 @@ def may_vary_smoothly(rows: Rows, residuals: Array) -> Array:
     variables = np.concatenate([rows.inputs[..., used], rows.mean[..., None, used]], axis=-2)
     variables = variables.reshape(-1, len(used))
     ranks = np.array([*map(np.ndarray.searchsorted, np.sort(variables), variables)])
-    waves = np.cos(
-        np.pi / len(used) * np.arange(len(used)) * np.arange(1, SCORED_TERMS + 1)[:, None]
-    )
+    waves = _waves(len(used))
     cosines = waves.take(ranks, axis=1).swapaxes(0, 1).reshape(*residuals.shape[:-1], -1, len(used))
     return np.abs(score_statistics(cosines, residuals[..., used])).max(axis=-1) > LEAST_SCORE
+
+
+@lru_cache(maxsize=16)
+def _waves(n_rows: int) -> Array:
+    return np.cos(np.pi / n_rows * np.arange(n_rows) * np.arange(1, SCORED_TERMS + 1)[:, None])
 
 
 def fit_smooth_law(rows: Rows, residuals: Array, mean_errors: Array) -> SmoothFit:

@@ -6,6 +6,7 @@ after another (C order), so that BLAS sees each as a matrix. A first axis of len
 is shared by the whole batch.
 """
 
+from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -38,6 +39,11 @@ def spread_rows(n_rows: int, at_most: int) -> Array:
     """
     if n_rows <= at_most:
         return np.arange(n_rows)
+    return _drawn_rows(n_rows, at_most).copy()
+
+
+@lru_cache(maxsize=16)
+def _drawn_rows(n_rows: int, at_most: int) -> Array:
     edges = np.linspace(0, n_rows, at_most + 1).round().astype(int)
     return np.random.default_rng(0).integers(edges[:-1], edges[1:])
 
