@@ -38,7 +38,6 @@ TRIALS = [
     ("_fitting.evidence", "POOLING_RANGE", 1, GENERATED),
     ("_fitting.evidence", "SHARPNESS_RANGE", 1, GENERATED),
     ("_uncertainty.posterior", "FEWEST_PARAMS", 0, "weak sine"),
-    ("_uncertainty.posterior", "PARAMS_IN_NOISY_PARTS", 0, "lognormal y"),
     ("_uncertainty.posterior", "WORST_BIAS", 0, "logarithm, band"),
     ("_uncertainty.drift", "PER_DEPARTURE", 0, "past the edge"),
     ("_uncertainty.drift", "PER_STEEPENING", 0, "past the edge"),

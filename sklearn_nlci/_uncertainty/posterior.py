@@ -33,9 +33,6 @@ LEAST_FREEDOM = 0.1
 # cycles along it. But no fit worth comparing with spends more than this share of the rows.
 FEWEST_PARAMS, MOST_SPENT = 5.5, 1 / 3
 COUNTED_ROWS = 1000
-# Where the noise is greater the signal mostly varies more too, but there the decay smooths most.
-# Weights that are wholly uneven hide about this many parameters.
-PARAMS_IN_NOISY_PARTS = 3.0
 # The decay's bias is estimated at the shrunken weights, and so understates its own worst.
 WORST_BIAS = 3.0
 
@@ -190,9 +187,11 @@ class Posterior(Uncertainty):
         fewest = min(np.minimum(n_values, FEWEST_PARAMS).sum(), MOST_SPENT * len(X))
         lacking = np.maximum(fewest - self.mean.leverage.sum(axis=1), 0)
         noise_share = self.flexibility**2 * np.minimum(self._typical_variance, 1)
+        # The decay smooths most where the noise is greatest, and there the signal often varies
+        # most too. So uneven weights count as up to one more parameter.
         weights = self.mean.precision / self.mean.sample.precision
         unevenness = 1 - 1 / (weights.mean(axis=1) * np.mean(1 / weights, axis=1))
-        unseen = (lacking * noise_share + PARAMS_IN_NOISY_PARTS * unevenness) / len(X)
+        unseen = (lacking * noise_share + unevenness) / len(X)
         return ((self.misfit + unseen) * self._typical_variance)[:, None]
 
     def _model_error(self, inputs: Array) -> Array:
