@@ -191,7 +191,7 @@ class Posterior(Uncertainty):
         # most too. So uneven weights count as up to one more parameter.
         weights = self.mean.precision / self.mean.sample.precision
         unevenness = 1 - 1 / (weights.mean(axis=1) * np.mean(1 / weights, axis=1))
-        unseen = (lacking * noise_share + unevenness) / len(X)
+        unseen = (lacking * noise_share + np.maximum(unevenness, 0)) / len(X)
         return ((self.misfit + unseen) * self._typical_variance)[:, None]
 
     def _model_error(self, inputs: Array) -> Array:
