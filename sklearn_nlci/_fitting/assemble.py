@@ -114,8 +114,7 @@ def _learned_precision(fit: Fit) -> Array:
     n_bounds = np.isfinite([fit.noise.support.low, fit.noise.support.high]).sum(axis=0)
     floor = LEAST_BOUNDED_NOISE * typical * n_bounds[:, None]
     # So does a run of ties, which hides at least the error of rounding.
-    of_ties = np.minimum(
-        fit.response_steps[:, None] / np.sqrt(12), 2 * LEAST_BOUNDED_NOISE * typical
-    )
+    steps = np.sqrt(unlucky_squares(fit.sample, fit.scaling))[:, None]
+    of_ties = np.minimum(steps / np.sqrt(12), 2 * LEAST_BOUNDED_NOISE * typical)
     relative = np.maximum(relative, np.maximum(floor, of_ties * bool(fit.members.penalty.any())))
     return stated * fit.variance.mean() / relative**2

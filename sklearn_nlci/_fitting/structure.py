@@ -59,7 +59,7 @@ def leftover_structure(inputs: Array, residuals: Array) -> float:
 
 
 def structure_scores(inputs: Array, residuals: Array) -> Array:
-    """`Misfit.score` for each of ``(k, n)`` weighted residuals, at ``(n_features, n)`` inputs."""
+    """The clearest structure in ranks, for each of ``(k, n)`` weighted residuals."""
     _, places, sampled = _sampled(inputs, residuals)
     scores = _normal_scores(sampled)
     correlations, error = _neighbour_correlations(places, scores)

@@ -38,17 +38,15 @@ def interval_limits(
     """Limits of shape ``(*quantity.shape, 2)``, in the user's units."""
     if request.simultaneous and request.n_cells > 1:
         estimate = fit.uncertainty.at_worst(estimate)
-    if replicates is not None:
+    misled = _misled_by_a_bound(fit, estimate, request.method)
+    if replicates is not None and not misled:
         limits = _resampled_limits(estimate, request, replicates, workers)
     else:
         critical = critical_values(fit, estimate, request.level, request.simultaneous)
-        if request.method == "delta":
+        if request.method == "delta" and not misled:
             limits = delta_limits(fit, estimate, critical)
         else:
             limits = profile_limits(fit, estimate, critical, workers)
-    if _misled_by_a_bound(fit, estimate, request.method):
-        critical = critical_values(fit, estimate, request.level, request.simultaneous)
-        limits = profile_limits(fit, estimate, critical, workers)
     # Where a unit saturates, nothing but the rounding of y is left.
     limits += estimate.quantity.gain[..., None] * [-fit.rounding, fit.rounding]
     # An overflow leaves infinity less infinity.

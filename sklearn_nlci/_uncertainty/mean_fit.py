@@ -63,10 +63,6 @@ class MeanFit:
         return 1e-15 * float((np.abs(self.sample.Y).max(axis=0) / self.scaling.y_scale).max() or 1)
 
     @property
-    def response_steps(self) -> Array:
-        return self.sample.response_steps / self.scaling.y_scale
-
-    @property
     def unexplained_share(self) -> Array:
         """The variance of each residual, over that of its error."""
         return np.maximum(1 - self.leverage, LEAST_UNEXPLAINED)
