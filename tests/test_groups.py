@@ -77,14 +77,24 @@ def test_intervals_cover_with_ten_groups_of_constant_inputs():
     assert (np.sum(hits, axis=0) >= stats.binom.ppf(0.01, 100, 0.95)).all()
 
 
-def test_a_network_does_not_learn_its_groups():
+def network_and_widths_over_a_lines():
     X, y, groups = subjects(20, 10, constant=True)
     model = NetworkRegressor(random_state=0).fit(X, y, groups=groups)
-    assert model.effective_params_ < 6
-    assert_allclose(model.noise_std_, 0.1**0.5, rtol=0.3)
     of_means = curve().fit(X[::10], y.reshape(20, 10).mean(axis=1)).predict_interval(AT)
     ratio = np.ptp(model.predict_interval(AT), axis=1) / np.ptp(of_means, axis=1)
+    return model, ratio
+
+
+def test_a_network_does_not_learn_its_groups():
+    model, ratio = network_and_widths_over_a_lines()
+    assert model.effective_params_ < 6
+    assert_allclose(model.noise_std_, 0.1**0.5, rtol=0.3)
     assert (ratio < 2).all()
+
+
+@pytest.mark.xfail(reason="at the low end it is 0.98 of the line's width", strict=True)
+def test_a_network_is_less_sure_than_a_line_through_the_groups_means():
+    assert (network_and_widths_over_a_lines()[1] > 1).all()
 
 
 def test_few_degrees_of_freedom_stretch_the_tails_as_they_do_a_t():
