@@ -174,3 +174,26 @@ def test_a_row_of_negligible_weight_does_not_set_the_noise_of_new_ones():
     (X, y), weights = s_curve(), np.r_[1e-12, np.ones(39)]
     slight, dropped = (ESTIMATORS["curve"]().fit(X, y, w) for w in (weights, weights.round()))
     assert_allclose(*(width(limits_by(m, QUERY, "delta")) for m in (slight, dropped)), rtol=0.1)
+
+
+@pytest.mark.parametrize("method", ["delta", "profile"])
+def test_a_curves_prediction_limits_follow_clearly_skewed_errors(method):
+    x, errors, misses = np.linspace(0, 4, 200), stats.expon(-1), []
+    for seed in range(20):
+        y = line(x, 50, 3) + errors.rvs(200, random_state=seed)
+        model = CurveRegressor(line, [50, 3]).fit(x[:, None], y)
+        limits = model.predict_interval([[2]], method, kind="prediction", confidence_level=0.99)
+        misses.append(errors.sf(limits[0, 1] - 56))
+    assert np.mean(misses) < 0.01  # a normal law's limit is passed by 0.028, and 0.005 is due
+
+
+@pytest.mark.parametrize(("noise", "errors"), [("auto", stats.norm), ("constant", stats.expon)])
+def test_prediction_limits_are_otherwise_the_textbooks(noise, errors):
+    x = np.linspace(0, 4, 100)
+    y = line(x, 50, 3) + errors.rvs(size=100, random_state=0)
+    limits = (
+        CurveRegressor(line, [50, 3], noise=noise)
+        .fit(x[:, None], y)
+        .predict_interval(x[:, None], kind="prediction")
+    )
+    assert_allclose(limits, sm.OLS(y, sm.add_constant(x)).fit().get_prediction().conf_int(obs=True))

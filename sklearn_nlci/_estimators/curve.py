@@ -52,6 +52,7 @@ class CurveRegressor(NonlinearRegressor):
     noise : {"auto", "constant", "varying"}, default="auto"
         With ``"auto"`` the estimates are ``curve_fit``'s, and the intervals follow the noise
         if the residuals clearly reject a constant level, or the one given by ``sigma``.
+        Prediction intervals also follow errors that are clearly not normal.
         ``"constant"`` is the textbook case, equal to R. ``"varying"`` always learns the
         noise, and also reweights the fit by it.
     max_iter : int, default=5000

@@ -7,6 +7,8 @@ Equation (3.5).
 """
 
 from .._fitting.record import Fit
+from .._noise.far_tails import with_far_tails
+from .._noise.shapes import Shape, Textbook, fit_tails
 from .._solver.batch import Array
 from .._uncertainty.estimate import Estimate
 from .atoms import with_atoms
@@ -28,6 +30,18 @@ def values_at_scores(fit: Fit, estimate: Estimate, scores: Array, deviations: Ar
     """The quantiles at the levels of ``(*quantity.shape, k)`` t scores, in the model's units."""
     if not estimate.predictive:
         return estimate.centre[..., None] + scores * deviations
-    errors = fit.noise.shape.in_doubt(scores, estimate.dof[..., None])
+    errors = fit.remembered(error_shape).in_doubt(scores, estimate.dof[..., None])
     values = estimate.centre[..., None] + errors * deviations
     return with_atoms(fit, estimate, scores, values)
+
+
+def error_shape(fit: Fit) -> Shape:
+    """The shape of a new observation's error.
+
+    Under ``noise="auto"`` the textbook's normal errors give way to the residuals' own shape, if
+    those clearly reject them. Most fits are never asked, so the test waits until now.
+    """
+    shape, may_learn = fit.noise.shape, fit.recipe.noise == "auto" and not fit.recipe.absolute_sigma
+    if may_learn and isinstance(shape, Textbook) and shape.is_clearly_not_normal():
+        return with_far_tails(fit_tails(shape.residuals, fit.dof), shape.residuals)
+    return shape

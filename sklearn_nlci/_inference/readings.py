@@ -10,6 +10,7 @@ from .._solver.batch import Array
 from .._solver.workers import Workers
 from .._uncertainty.estimate import Estimate
 from .._uncertainty.grouped import Grouped
+from .delta import error_shape
 from .intervals import Request, interval_limits
 
 
@@ -29,7 +30,7 @@ def reading_limits(
         return fit.confined(limits, estimate, rounded=False)[0]  # a step has no single crossing
 
     shaped = limits_of(estimate)
-    if (n_replicates == 1).all() or isinstance(fit.noise.shape, Textbook):
+    if (n_replicates == 1).all() or isinstance(fit.remembered(error_shape), Textbook):
         return shaped
     # A mean is nearer to normal than its terms: its skewness falls as the root of their number.
     normal = limits_of(replace(estimate, predictive=False))

@@ -6,6 +6,7 @@ towards Student's t, and the more so the more normal the residuals look.
 References
 ----------
 Jarque, C. M. and Bera, A. K. (1987). International Statistical Review, 55, 163-172.
+Shapiro, S. S. and Wilk, M. B. (1965). Biometrika, 52, 591-611.
 """
 
 from abc import ABC, abstractmethod
@@ -13,8 +14,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
+from scipy.stats import shapiro
 
-from .._solver.batch import Array
+from .._solver.batch import Array, spread_rows
 
 # So many knots follow the residuals' quantiles to well within their sampling error.
 N_KNOTS = 101
@@ -26,6 +28,10 @@ NO_SPREAD = 1e-12
 # their own central width, and against Student's when nothing speaks against normality.
 HALF_TRUST_IN_SHAPE, HALF_TRUST_IF_NORMAL = 30, 300
 JARQUE_BERA_5_PERCENT = 6.0
+# Normal errors lose the textbook's limits this often: about as often as constant noise gets a law.
+CLEARLY_NOT_NORMAL = 0.005
+# Fewer residuals show the design more than the errors, and the test's p-value fails for more.
+FEWEST_TESTED, TESTED_ROWS = 10, 5000
 
 
 class Shape(ABC):
@@ -69,6 +75,13 @@ class Textbook(Shape):
     def doubt(self, variance_ratio: Array) -> Array:
         return variance_ratio
 
+    def is_clearly_not_normal(self) -> bool:
+        """By Shapiro and Wilk's test."""
+        tested = self.residuals[0, spread_rows(self.residuals.shape[1], TESTED_ROWS)]
+        if len(tested) < FEWEST_TESTED or not tested.var() > NO_SPREAD:
+            return False
+        return bool(shapiro(tested).pvalue < CLEARLY_NOT_NORMAL)
+
     def parametric(self, n_draws: int) -> "Textbook":
         normal = ndtri((np.arange(n_draws) + 0.5) / n_draws)
         return Textbook(np.tile(normal, (len(self.residuals), 1)))
@@ -78,8 +91,8 @@ class Textbook(Shape):
 class Tails(Shape):
     """An increasing map from t scores to errors. Past the knots its slope is one."""
 
-    scores: Array  # (N_KNOTS,)
-    errors: Array  # (n_outputs, N_KNOTS)
+    scores: Array  # (n_knots,)
+    errors: Array  # (n_outputs, n_knots)
     dof: float
 
     def from_scores(self, scores: Array) -> Array:
