@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
+from .._inference.atoms import hurdle_outcomes
 from .._inference.distribution import Marginals, last_score_where
 from .._solver.batch import BLOCK, Array, blocks
 from .._solver.threads import numerical_work
@@ -192,17 +193,23 @@ class PredictiveDistribution:
         Heavier tails are a hedge for far quantiles, and their exponential has no mean.
         """
         assert self._outer is not None
-        middle = self._marginals.values_at(np.zeros((1, 1, 1)))
+        marginals = self._marginals
+        middle = marginals.values_at(np.zeros((1, 1, 1)))
         centre = self._outer(middle)
         first, second = np.zeros((2, *centre.shape[:2]))
         for part in blocks(len(NODES), BLOCK // centre.size):
             scores = NODES[None, None, part]
             beyond = np.maximum(np.abs(scores) / CALIBRATED_SCORE, 1)
-            reach = np.abs(self._marginals.values_at(scores / beyond) - middle) * beyond
-            values = np.clip(self._marginals.values_at(scores), middle - reach, middle + reach)
+            reach = np.abs(marginals.values_at(scores / beyond) - middle) * beyond
+            values = np.clip(marginals.values_at(scores), middle - reach, middle + reach)
             offsets = self._outer(values) - centre
             first += offsets @ WEIGHTS[part]
             second += offsets**2 @ WEIGHTS[part]
+        # Rows on a bound widen the one shape that all errors share, and a transform would magnify
+        # that without end. So the rows that are off the bound speak for themselves.
+        for k, rows, values, chances in hurdle_outcomes(marginals.fit, marginals.estimate):
+            offsets = self._outer(np.tile(values, (len(centre), 1, 1)))[k] - centre[k, rows]
+            first[k, rows], second[k, rows] = (np.sum(offsets**p * chances, axis=1) for p in (1, 2))
         return centre[..., 0] + first, np.sqrt(np.maximum(second - first**2, 0))
 
     def _cells(self, name: str, given: ArrayLike) -> tuple[Array, Array]:

@@ -10,8 +10,10 @@ chance is averaged over the doubt about ``m``, and fitted by likelihood to held-
 References
 ----------
 Cragg, J. G. (1971). Econometrica, 39, 829-844.
+Duan, N. (1983). Journal of the American Statistical Association, 78, 605-610.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,7 +22,7 @@ from scipy.special import softmax, stdtrit
 
 from .._fitting.record import Fit
 from .._noise.support import ROWS_ON_A_BOUND
-from .._solver.batch import Array
+from .._solver.batch import BLOCK, Array, blocks
 from .._uncertainty.estimate import Estimate
 
 # The normal scores over which the doubt is averaged. None is zero, as the doubt may be infinite.
@@ -34,6 +36,8 @@ MOST_ROWS = 2000
 LEAST_CHANCE = 1e-6
 # Counts are rounded afterwards, so one that leaves a bound must go more than half a unit.
 ROUNDS_TO_ONE = 0.51
+# Silverman's rule for a kernel over ranks, which are uniform from zero to one.
+BANDWIDTH = 0.3
 # A chance of exactly zero or one has no t score.
 EPSILON = np.finfo(float).eps
 
@@ -48,6 +52,7 @@ class Atom:
     least: float  # the least distance of an observation that is not on it
     most: float
     typical: float
+    others: Array  # (2, k) rows that are not on it: their held-out means, rising, and responses
     law: tuple[float, ...] = ()
 
     def room(self, mean: Array) -> Array:
@@ -60,6 +65,31 @@ class Atom:
         chance = -ceiling * np.expm1(-((room / self.typical / np.exp(log_scale)) ** power))
         chance = np.clip(chance, room / self.most, room / self.least)
         return np.clip(np.minimum(chance, 1) @ WEIGHTS, EPSILON, 1 - EPSILON)
+
+    def outcomes(self, mean: Array, error: Array) -> tuple[Array, Array]:
+        """``(n, 1 + k)`` values and their chances: the bound, and the `others` of like mean.
+
+        Those are moved along their trend to each mean, as in Duan's (1983) smearing estimate.
+        """
+        means, responses = self.others
+        centred, ranks = means - means.mean(), np.linspace(0, 1, len(means))
+        slope = np.clip(centred @ responses / (centred @ centred + EPSILON), 0, 1)
+        values = self.bound + self.inward * self.room(responses + slope * (mean[:, None] - means))
+        gaps = (np.interp(mean, means, ranks)[:, None] - ranks) / (BANDWIDTH * len(means) ** -0.2)
+        leaving = self.chance_of_leaving(mean, error)[:, None]
+        chances = np.hstack([1 - leaving, leaving * softmax(-(gaps**2) / 2, axis=1)])
+        return np.insert(values, 0, self.bound, axis=1), chances
+
+
+def hurdle_outcomes(fit: Fit, estimate: Estimate) -> Iterator[tuple[int, slice, Array, Array]]:
+    """For each output with one atom, and each block of rows: `Atom.outcomes`, in user units."""
+    atoms = fit.remembered(_find_atoms) if estimate.predictive else []
+    errors, outputs = _doubt_about_mean(estimate), [atom.output for atom in atoms]
+    for atom in atoms:
+        if outputs.count(k := atom.output) == 1 and atom.others.size:
+            for rows in blocks(errors.shape[1], BLOCK // atom.others.size):
+                values, chances = atom.outcomes(estimate.centre[k, rows], errors[k, rows])
+                yield k, rows, fit.scaling.y_shift[k] + fit.scaling.y_scale[k] * values, chances
 
 
 def with_atoms(fit: Fit, estimate: Estimate, scores: Array, values: Array) -> Array:
@@ -104,7 +134,8 @@ def _find_atoms(fit: Fit) -> list[Atom]:
     for side, k in np.argwhere(found):
         left, distances = Y[:, k] != bounds[side, k], np.abs(targets[k] - edges[k, side])
         sizes = distances[left].min(), distances.max(), distances.mean()
-        atom = Atom(k, 1 - 2 * side, edges[k, side], *sizes)
+        others = np.array([held_out[k], targets[k, used]])[:, left[used]]
+        atom = Atom(k, 1 - 2 * side, edges[k, side], *sizes, others[:, others[0].argsort()])
         atoms.append(_fitted(atom, held_out[k], errors[k], left[used]))
     return atoms
 
