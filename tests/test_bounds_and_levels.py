@@ -107,3 +107,15 @@ def test_a_known_noise_gives_the_chi_square_test():
         compare_curves(small, large.fit(X, y, sigma=2 * sigma))
     with pytest.raises(ValueError, match="same absolute_sigma"):
         compare_curves(small, large.set_params(absolute_sigma=False).fit(X, y, sigma=sigma))
+
+
+@pytest.mark.parametrize("method", ["delta", "profile", "bootstrap"])
+@pytest.mark.parametrize("func", [line, diffusion])
+def test_a_root_of_a_parameter_on_its_bound_has_the_root_of_its_limits(func, method):
+    y = np.random.default_rng(0).normal(1, 0.3, 20)
+    model = CurveRegressor(func, [1, 0.1], bounds=([-np.inf, 0], np.inf), random_state=0).fit(X, y)
+    assert model.params_[1] == 0
+    plain = CurveRegressor(line, [1, 0.1], bounds={"b": (0, None)}).fit(X, y)
+    slope = plain.parameter_interval("profile")[1]
+    limits = model.function_interval(lambda *params: np.sqrt(params[1]), method=method)[1:]
+    assert_allclose(limits, np.sqrt(slope) if func is line else slope, rtol=0.01)

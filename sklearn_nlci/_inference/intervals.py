@@ -1,10 +1,12 @@
 """Choose among the interval methods, for any quantity."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from .._fitting.record import Fit
+from .._models.derived import FunctionValues
 from .._solver.batch import Array
 from .._solver.workers import Workers
 from .._uncertainty.estimate import Estimate
@@ -13,7 +15,7 @@ from .bootstrap import bootstrap_limits
 from .delta import delta_limits
 from .profile.limits import profile_limits
 from .replicates import Replicates
-from .steep_bounds import near_steep_bound
+from .steep_bounds import function_is_steep, near_steep_bound
 
 # Limits closer than this share of their deviation are one and the same replicate.
 TIED = 1e-9
@@ -57,8 +59,13 @@ def interval_limits(
 
 def _misled_by_a_bound(fit: Fit, estimate: Estimate, method: str) -> bool:
     """A prediction's linearisation is spared: the slope's size cancels in it."""
-    spared = method == "delta" and estimate.quantity.same_at_every_minimum
-    return method != "profile" and not spared and fit.remembered(near_steep_bound)
+    quantity = estimate.quantity
+    if method == "profile" or (method == "delta" and quantity.same_at_every_minimum):
+        return False
+    linearises = method in ("delta", "bootstrap") and isinstance(quantity, FunctionValues)
+    return fit.remembered(near_steep_bound) or (
+        linearises and function_is_steep(fit, cast(FunctionValues, quantity))
+    )
 
 
 def _resampled_limits(

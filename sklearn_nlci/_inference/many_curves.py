@@ -29,7 +29,7 @@ from .profile.pinned import Limits
 from .profile.region import near_one, through_infinity
 from .profile.tasks import Task, walk_own_branch
 from .profile.walk import FIRST_STEPS
-from .steep_bounds import near_steep_bound, near_steep_bounds
+from .steep_bounds import functions_are_steep, near_steep_bound, near_steep_bounds
 
 
 class Question(NamedTuple):
@@ -97,7 +97,7 @@ def answer(
     elif question.method == "profile":
         answered = answered & batch.profile_quickly(wanted, of_parameters, distances)
     else:
-        answered = answered & ~batch.near_steep_bound()
+        answered = answered & ~batch.near_steep_bound(wanted.quantity)
     limits = wanted.quantity.confined(wanted.centre[..., None] + distances * [-1, 1])
     if question.function is not None:  # one that is flat here may move in steps
         answered = answered & (wanted.unit_variance != 0).all(axis=1)
@@ -133,7 +133,7 @@ class _Batch:
             scale[k], critical[k] = estimate.scale[0], -stdtrit(estimate.dof[0], tail)
         return _Cells(quantity, centre, unit_variance, scale, critical)
 
-    def near_steep_bound(self) -> Array:
+    def near_steep_bound(self, quantity: Quantity) -> Array:
         """The curves whose own fits would not trust a linearisation."""
         spread = self.spread
         errors = np.linalg.norm(spread.root, axis=2) * np.sqrt(spread.variance)[:, None]
@@ -141,6 +141,8 @@ class _Batch:
         flags = near_steep_bounds(problem, self.found.params, errors, spread.rounding)
         for k, fit in self.fits.items():
             flags[k] = near_steep_bound(fit)
+        if isinstance(quantity, FunctionValues) and (bounds := problem.model.bounds) is not None:
+            flags |= functions_are_steep(quantity, bounds, self.found.params, errors)
         return flags
 
     def profile_quickly(self, wanted: _Cells, parameters: _Cells, distances: Array) -> Array:

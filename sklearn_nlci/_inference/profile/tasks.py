@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._fitting.record import Fit
 from ..._fitting.refitting import damping_like_decay
-from ..._solver.batch import Array
+from ..._solver.batch import Array, take
 from ..._uncertainty.covariance import factor_covariance
 from ..._uncertainty.estimate import Estimate
 from .branches import careful_limits, quick_limits
@@ -93,6 +93,11 @@ def walk_own_branch(trust_quick: bool, task: Task) -> tuple[Array, Point, Array,
     if not trust_quick and len(again := np.flatnonzero(~regular)):
         distance[again], ends, size[again] = careful_limits(limits.select(again), size[again])
         point.store(again, ends)
+        # Short strides can stall where a slope is infinite, as a root's is at zero. Long ones pass.
+        if len(lost := again[np.isnan(distance[again])]):
+            far = limits.select(lost), take(task.root, lost), task.guess[lost], size[lost]
+            distance[lost], ends, _ = quick_limits(*far, persist=True)
+            point.store(lost, ends)
     # A parameter that the data leave free, as either factor of a product, is not held by zero.
     at_zero = np.abs(limits.centre + limits.signs * distance) < limits.accuracy * size
     distance[np.isinf(task.guess) & ((at_wall(point) & at_zero) | np.isnan(distance))] = np.inf
