@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from cases import BOOTSTRAPS, ESTIMATORS, METHODS, line, s_curve, width
+from cases import BOOTSTRAPS, ESTIMATORS, METHODS, covers, line, s_curve, width
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.base import BaseEstimator, TransformerMixin, clone
@@ -376,10 +376,34 @@ def test_conformal_intervals_follow_steps_that_ignore_y(step):
     )
 
 
-def test_a_few_inputs_picked_from_thousands_bring_a_warning():
+def plane(x, *b):
+    return b[0] + sum(slope * column for slope, column in zip(b[1:], x))
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "n_given", "n_kept", "kind", "method"),
+    [
+        (60, 2000, 15, "prediction", "delta"),
+        (400, 50, 5, "confidence", "delta"),
+        (400, 50, 5, "confidence", "percentile"),
+    ],
+)
+def test_intervals_allow_for_inputs_that_were_picked_by_luck(n_rows, n_given, n_kept, kind, method):
+    model = CurveRegressor(plane, np.zeros(n_kept + 1), n_init=1, random_state=0)
+    pipeline, rates = make_pipeline(SelectKBest(f_regression, k=n_kept), model), []
+    options = {"n_resamples": 199} if method in BOOTSTRAPS else {}
+    for rng in map(np.random.default_rng, range(20)):
+        X, y = rng.normal(size=(n_rows + 100, n_given)), rng.normal(size=n_rows + 100)
+        pipeline.fit(X[100:], y[100:])
+        limits = predict_interval(pipeline, X[:100], method, kind=kind, **options)
+        rates.append(covers(limits, y[:100] * (kind == "prediction")).mean())
+    assert np.mean(rates) > 0.93  # the last step's own limits cover about 0.7
+
+
+@pytest.mark.parametrize("step", [SelectKBest(f_regression, k=2), PCA(5)])
+def test_strong_inputs_and_blind_choices_cost_no_width(step):
     rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(60, 2000)), rng.normal(size=60)
-    model = LogisticSumRegressor(2, random_state=0)
-    with pytest.warns(UserWarning, match=r"keep 15 of 2000 inputs.*FrozenEstimator"):
-        predict_interval(make_pipeline(SelectKBest(f_regression, k=15), model).fit(X, y), X)
-    assert np.isfinite(predict_interval(make_pipeline(PCA(15), model).fit(X, y), X)).all()
+    X = rng.normal(size=(100, 30))
+    y = rng.normal(2 * X[:, 0] + 2 * X[:, 1])
+    model = make_pipeline(step, ESTIMATORS["default"]()).fit(X, y)
+    assert_array_equal(predict_interval(model, X), model[-1].predict_interval(step.transform(X)))

@@ -6,7 +6,7 @@ for standard normal ``z``. A subclass overrides what differs for it.
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
@@ -26,6 +26,8 @@ class Uncertainty(ABC):
     mean: MeanFit
     variance: Array  # (n_outputs,) s^2: that of an observation of precision one
     dof: float  # for each output
+    # What multiplies the parameters' variance, for a choice of inputs that the fit cannot see.
+    inflation: float = field(default=1.0, kw_only=True)
 
     #: Why the parameters themselves can have no intervals, if they cannot.
     why_unidentified: ClassVar[str | None] = None
@@ -58,11 +60,12 @@ class Uncertainty(ABC):
             squares = np.einsum("rm,rm->m", whitened, whitened)
             squares[self._outside_span(gradient)] = np.inf
             unit_variance[member, :, columns] = squares.reshape(len(zeros), -1)
+        scale = self.inflation * quantity.by_row(self.variance)
         return Estimate(
             quantity=quantity,
             values=values,
             unit_variance=unit_variance,
-            scale=np.broadcast_to(quantity.by_row(self.variance)[:, None], zeros.shape),
+            scale=np.broadcast_to(scale[:, None], zeros.shape),
             disagreements=values - values.mean(axis=0),
             drift_variance=zeros,
             noise=zeros,
@@ -90,7 +93,7 @@ class Uncertainty(ABC):
         """Joint normal draws of the cells' errors, each over its deviation, in blocks."""
         theta, (n_rows, n_columns) = self.mean.members.theta, estimate.quantity.shape
         moves = [root @ rng.standard_normal((root.shape[1], n_draws)) for root in self.roots()]
-        scales = np.sqrt(estimate.quantity.by_row(self.variance))
+        scales = np.sqrt(self.inflation * estimate.quantity.by_row(self.variance))
         member_draws = rng.standard_normal((len(theta), n_draws))
         for columns in blocks(n_columns, 4 * BLOCK // (n_draws * n_rows)):
             part = estimate.select(columns)
@@ -140,6 +143,7 @@ class Uncertainty(ABC):
     def replicate_errors(self, estimate: Estimate, values: Array, seed: list[int]) -> Array:
         """Draws of the estimate's error, made in place of ``(*shape, B)`` replicates."""
         values -= estimate.centre[..., None]
+        values *= np.sqrt(self.inflation)
         return values
 
     def path_means(

@@ -78,7 +78,7 @@ class Posterior(Uncertainty):
         self, estimate: Estimate, n_draws: int, rng: np.random.Generator
     ) -> Iterator[Array]:
         # The draws are linear, so they are divided by the deviation that does not level off.
-        scale = np.broadcast_to(self._linear_scale(estimate), estimate.scale.shape)
+        scale = np.broadcast_to(self.inflation * self._linear_scale(estimate), estimate.scale.shape)
         return super().joint_errors(replace(estimate, scale=scale), n_draws, rng)
 
     def minima(self, tol: float, max_iter: int) -> Array:

@@ -2,7 +2,7 @@
 
 Conformal folds and out-of-bag errors rest on rows that the model has not seen. They refit
 only the last step of a pipeline, and a step such as ``SelectKBest`` has already seen every
-response (Ambroise and McLachlan, 2002).
+response (Ambroise and McLachlan, 2002). Other intervals are widened, if it picked among the inputs.
 
 scikit-learn's tags do not settle which steps those are: ``SelectKBest``, ``SelectFromModel``,
 every composite and most users' own transformers declare no need of y. So
@@ -10,6 +10,7 @@ a step also counts as supervised if a clone of it can be fitted with a y, and no
 """
 
 import warnings
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,14 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
+from .._estimators.base import IntervalRegressor, analysis_of
+from .._inference.selection import noise_inflation, with_inflated_noise
+from .._solver.batch import Array
+from .._solver.threads import numerical_work
 from .rows import take_rows
 
 # Enough for a step's own cross-validation, and quick to fit.
 N_TRIAL_ROWS = 100
-# If a selection can explain this share of the noise by luck, 95% intervals may cover only 0.91.
-MAX_OPTIMISM = 0.25
 
 
 def is_supervised(step: Any, X: Any) -> bool:
@@ -42,21 +45,22 @@ def is_supervised(step: Any, X: Any) -> bool:
     return any(is_supervised(part, distinct) for part in parts if hasattr(part, "transform"))
 
 
-def warn_of_lucky_selection(step: Any, X: Any, n_kept: int, n_rows: int) -> None:
-    """Warn if ``step`` used y to keep so few of so many inputs that it has fitted the noise.
+def allowing_for_selection(core: IntervalRegressor, steps: list[Any]) -> IntervalRegressor:
+    """The estimator or, if a step used y to pick its inputs, a copy with wider intervals."""
+    fit = analysis_of(core).fit
+    widths = [getattr(part, "n_features_in_", 0) for part in (*steps, core)]
+    for step, n_given, n_kept in zip(steps, widths, widths[1:]):
+        if 0 < n_kept < n_given and fit.dof > 0:
+            with numerical_work():
+                ratios = noise_inflation(fit, n_given, n_kept)
+            if ratios.max() > 1 and is_supervised(step, _trial_rows(step)):
+                core = copy(core)
+                core._fit = fit = with_inflated_noise(fit, ratios)
+    return core
 
-    The k largest of d null scores each have a square of about ``2 log(d / k)``. Their sum, over
-    the number of rows, is the share of the noise's variance that they can explain by luck.
-    """
-    n_given = getattr(step, "n_features_in_", 0)
-    optimism = 2 * n_kept * np.log(n_given / n_kept) / n_rows if 0 < n_kept < n_given else 0
-    if optimism > MAX_OPTIMISM and is_supervised(step, X):
-        warnings.warn(
-            f"The pipeline's {type(step).__name__} used y to keep {n_kept} of {n_given} inputs, "
-            f"on only {n_rows} rows, so the intervals may be far too narrow. Fit that step on "
-            "separate rows and wrap it in FrozenEstimator, or leave it out.",
-            stacklevel=2,
-        )
+
+def _trial_rows(step: Any) -> Array:
+    return np.random.default_rng(0).random((N_TRIAL_ROWS, step.n_features_in_))
 
 
 def _can_fit(step: Any, X: Any, y: Any) -> bool:

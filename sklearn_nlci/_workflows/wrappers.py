@@ -17,7 +17,7 @@ from .._estimators.distribution import PredictiveDistribution
 from .._models.calls import trials
 from .._models.derived import Link
 from .._solver.batch import Array
-from .supervision import is_supervised, warn_of_lucky_selection
+from .supervision import allowing_for_selection, is_supervised
 from .target_transforms import MonotoneInverse, inverse_limits, inverse_values
 
 
@@ -109,9 +109,7 @@ class Unwrapped:
 
     def inner_rows(self, X: Any) -> Any:
         for transformer in self.row_transformers:
-            given, X = X, transformer.transform(deepcopy(X))
-            n_rows = self.analysis.fit.sample.n_rows
-            warn_of_lucky_selection(transformer, given, np.shape(X)[-1], n_rows)
+            X = transformer.transform(deepcopy(X))
         return X
 
     def check_method(self, method: str, X: Any) -> None:
@@ -197,7 +195,7 @@ def unwrap(estimator: Any) -> Unwrapped:
                 "a TransformedTargetRegressor or a FrozenEstimator."
             )
     check_is_fitted(estimator)
-    return Unwrapped(estimator, rows, targets)
+    return Unwrapped(allowing_for_selection(estimator, rows), rows, targets)
 
 
 def is_search(estimator: Any) -> bool:
