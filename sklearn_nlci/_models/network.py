@@ -7,12 +7,12 @@ conditioned. The parameters are the layers' matrices in turn, each of shape
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 
 import numpy as np
 
-from .._solver.batch import Array, combine, order_for
+from .._solver.batch import Array, Order, apply, combine, empty_rows, gram, order_for, shared_sums
 from .._solver.model import Evaluation, Model
 
 
@@ -214,8 +214,51 @@ class _ForwardPass(Evaluation):
                 pull = pull.reshape(n_problems, -1, n_outputs, n_rows)
         return jacobian
 
+    def moments(
+        self, errors: Array, weights: Array | None, order: Order, with_gram: bool
+    ) -> tuple[Array, Array | None]:
+        """A unit's columns are its slope times each input, so they share their products."""
+        one_design = len(self.layers) == 2 and len(self.signals[0]) == 1
+        if not (one_design and self.order == "F" and self.network.n_linear):
+            return super().moments(errors, weights, order, with_gram)
+        design, units, features = self.signals[0][0], self.signals[1][:, 1:], self.features
+        slopes = units * units
+        np.subtract(1, slopes, out=slopes)
+        slopes *= self.layers[1][:, int(self.network.intercept) :].astype(self.dtype)
+        if weights is not None:
+            slopes, features = slopes * weights, features * weights
+        n_problems, n_params = len(units), self.network.n_params
+        gradient = np.empty((n_problems, n_params), self.dtype, order="F")
+        hidden, output = self.network.layers(gradient)
+        hidden[...] = shared_sums(slopes * errors[:, None], design)
+        output[..., 0] = apply(features, errors, "F")
+        if not with_gram:
+            return gradient, None
+
+        n_inputs, n_units = hidden.shape[1:]
+        first, second, pair_of = _pairs(n_inputs)
+        pairs, split = design[first] * design[second], n_inputs * n_units
+        system = np.zeros((n_problems, n_params, n_params), self.dtype, order="F")
+        system[:, split:, split:] = gram(features, "F")
+        within = system[:, :split, :split].reshape(n_problems, *hidden.shape[1:] * 2)
+        for j in range(n_units):
+            slope, own = slopes[:, j, None], slice(j, split, n_units)
+            system[:, split:, own] = shared_sums(features * slope, design).swapaxes(1, 2)
+            block = shared_sums(slopes[:, j:] * slope, pairs)[:, pair_of]
+            within[:, :, j, :, j:], within[:, :, j:, :, j] = block, block.swapaxes(2, 3)
+        return gradient, system
+
     def _with_ones(self, n_problems: int, size: int, n_rows: int) -> Array:
         order = self.order if n_problems > 1 else "C"
-        signal = np.empty((n_problems, 1 + size, n_rows), self.dtype, order=order)
+        signal = empty_rows((n_problems, 1 + size, n_rows), self.dtype, order)
         signal[:, 0] = 1
         return signal
+
+
+@cache
+def _pairs(size: int) -> tuple[Array, Array, Array]:
+    """The two members of each unordered pair, and a table of the pairs' places."""
+    first, second = np.triu_indices(size)
+    places = np.empty((size, size), dtype=int)
+    places[first, second] = places[second, first] = np.arange(len(first))
+    return first, second, places

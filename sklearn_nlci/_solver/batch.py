@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
 Order: TypeAlias = Literal["C", "F"]
@@ -24,6 +24,13 @@ BATCH_WORK = 3e7
 def order_for(n_problems: int, n_params: int) -> Order:
     """The faster memory order for a batch of this size."""
     return "F" if n_params <= 13 and n_problems >= 64 else "C"
+
+
+def empty_rows(shape: tuple[int, int, int], dtype: DTypeLike, order: Order) -> Array:
+    """``(batch, k, n)`` rows. Interleaved, each of the ``k`` is one run, for long loops."""
+    if order == "C":
+        return np.empty(shape, dtype)
+    return np.empty((*shape[1:], shape[0]), dtype).transpose(2, 0, 1)
 
 
 def blocks(length: int, size: int) -> list[slice]:
@@ -80,9 +87,7 @@ def combine(weights: Array, rows: Array, order: Order) -> Array:
         return weights.transpose(0, 2, 1) @ rows
     if len(rows) > 1:
         return np.einsum("bjk,bjn->bkn", weights, rows, order="F")
-    n_problems, n_rows, n_mixed = weights.shape
-    mixed = rows[0].T @ weights.transpose(1, 2, 0).reshape(n_rows, -1)
-    return mixed.reshape(-1, n_mixed, n_problems).T
+    return (rows[0].T @ weights.T).transpose(2, 0, 1)
 
 
 def gram(rows: Array, order: Order) -> Array:
@@ -96,6 +101,13 @@ def gram(rows: Array, order: Order) -> Array:
     for j in range(size):
         np.einsum("bkn,bn->bk", rows[:, j:], rows[:, j], out=products[:, j:, j])
     return products
+
+
+def shared_sums(rows: Array, shared: Array) -> Array:
+    """Inner products of interleaved ``(batch, k, n)`` rows with ``(r, n)``: ``(batch, r, k)``."""
+    # For so few shared rows, BLAS is faster with one at a time.
+    sums = shared[:, None, None] @ rows.transpose(1, 2, 0)
+    return sums[:, :, 0].transpose(2, 0, 1)
 
 
 def diagonal(matrices: Array) -> Array:

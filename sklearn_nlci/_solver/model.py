@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from .batch import Array, Order
+from .batch import Array, Order, apply, gram
 
 
 class Evaluation(ABC):
@@ -24,6 +24,22 @@ class Evaluation(ABC):
     def scaled_jacobian(self) -> tuple[Array, Array | None]:
         """The Jacobian and, if that spares a pass over it, ``(batch, p)`` factors that it lacks."""
         return self.jacobian(), None
+
+    def moments(
+        self, errors: Array, weights: Array | None, order: Order, with_gram: bool
+    ) -> tuple[Array, Array | None]:
+        """``J'e`` and ``J'J``. The ``(batch, n_cells)`` errors are already weighted."""
+        jacobian, scale = self.scaled_jacobian()
+        if weights is not None:
+            jacobian *= weights[:, None]
+        jacobian = jacobian.reshape(*jacobian.shape[:2], -1)
+        gradient = apply(jacobian, errors, order)
+        system = gram(jacobian, order) if with_gram else None
+        if scale is not None:
+            gradient *= scale
+            if system is not None:
+                system *= scale[:, None] * scale[..., None]
+        return gradient, system
 
     def basis(self) -> Array:
         """What the linear parameters multiply, ``(batch, n_linear, n)``."""

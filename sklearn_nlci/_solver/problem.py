@@ -46,22 +46,6 @@ class _Block(NamedTuple):
             jacobian *= self.weights[:, None]
         return jacobian
 
-    def moments(self, errors: Array, order: Order, with_gram: bool) -> tuple[Array, Array | None]:
-        """``J'e`` and ``J'J``."""
-        jacobian, scale = self.evaluation.scaled_jacobian()
-        if self.weights is not None:
-            jacobian *= self.weights[:, None]
-        jacobian = jacobian.reshape(*jacobian.shape[:2], -1)
-        gradient, system = (
-            apply(jacobian, errors, order),
-            gram(jacobian, order) if with_gram else None,
-        )
-        if scale is not None:
-            gradient *= scale
-            if system is not None:
-                system *= scale[:, None] * scale[..., None]
-        return gradient, system
-
 
 def single_precision_suffices(least_eigenvalue: float, noise: float) -> bool:
     """Whether seven digits resolve both the normal equations and a gain in the cost.
@@ -238,7 +222,9 @@ class Problem:
                 gradients.append(apply(jacobian, error, order))
                 systems = [np.concatenate([*systems, jacobian], axis=2) if systems else jacobian]
                 continue
-            gradient, products = block.moments(error, order, with_gram=system is None)
+            gradient, products = block.evaluation.moments(
+                error, block.weights, order, with_gram=system is None
+            )
             gradients.append(gradient)
             systems = systems if products is None else [sum(systems, products)]
         return Linearisation(theta, rss, sum(gradients[1:], gradients[0]), systems[0])
