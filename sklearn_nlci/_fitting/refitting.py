@@ -8,6 +8,7 @@ import numpy as np
 from .._solver.batch import Array, dot
 from .._solver.marquardt import COLD_DAMPING, WARM_DAMPING, solve
 from .._solver.problem import Problem, single_precision_suffices
+from .._solver.second_order import Expansion
 from .record import Fit
 
 # Without decay, a refit that needs more steps has left the well-conditioned region.
@@ -37,6 +38,8 @@ def refit_all(
         solve, tol=tol, max_iter=max_iter, negligible=negligible, rough=rough, reuse_gram=not rough
     )
     first = partial(run, damping=damping_like_decay(fit)) if rough else run
+    if _is_worth_expanding(fit, problem) and np.array_equal(start, fit.members.theta):
+        first = partial(first, expansion=fit.remembered(_expansion))
     if bears_single_precision(fit):
         budget = (
             SINGLE_PRECISION_STEPS_UNDER_DECAY if problem.penalty.any() else SINGLE_PRECISION_STEPS
@@ -50,6 +53,18 @@ def refit_all(
             retry = run(problem.select(again), theta[again], damping=damping)
             theta[again], cost[again], converged[again] = retry[:3]
     return theta, cost, converged
+
+
+def _is_worth_expanding(fit: Fit, problem: Problem) -> bool:
+    """Whether the batch shares second derivatives, which cost less than a step of its own."""
+    if problem.penalty.any() or fit.covariance.null_space.size or fit.model.bounds is not None:
+        return False
+    return problem.differs_only_in_targets and problem.n_problems > 4 * fit.model.n_params**2
+
+
+def _expansion(fit: Fit) -> Expansion | None:
+    noise = float(np.sqrt(fit.variance.mean()))
+    return Expansion.at(fit.refit_problem, fit.members.theta, fit.covariance.root[0], noise)
 
 
 def damping_like_decay(fit: Fit) -> float:

@@ -124,14 +124,28 @@ def _standard_errors(replicates: Replicates, estimate: Estimate, variances: Arra
 
 
 def _order_statistics(samples: Array, levels: Array) -> Array:
-    """Ranks ``(B + 1) * level`` along the last axis, which is sorted in place."""
-    samples.sort(axis=-1)
+    """Ranks ``(B + 1) * level`` along the last axis, which is reordered in place."""
     size = samples.shape[-1]
     ranks = np.clip((size + 1) * levels - 1, 0, size - 1)
     ranks = np.broadcast_to(ranks, (*samples.shape[:-1], levels.shape[-1]))
     floor = np.nan_to_num(ranks).astype(int)
+    _sort_tails(samples, floor)
     below = np.take_along_axis(samples, floor, axis=-1)
     above = np.take_along_axis(samples, np.minimum(floor + 1, size - 1), axis=-1)
     values = np.where(above == below, below, below + (ranks - floor) * (above - below))
     # NaN sorts last, and means that some replicate is undefined at this cell.
     return np.where(np.isnan(samples[..., -1:]), np.nan, values)
+
+
+def _sort_tails(samples: Array, places: Array) -> None:
+    """Sort each end of the last axis, as far in as any of the places or their successors."""
+    size = samples.shape[-1]
+    low = places[places < size // 2].max(initial=0) + 2
+    high = places[places >= size // 2].min(initial=size - 1)
+    if low >= high:
+        samples.sort(axis=-1)
+        return
+    samples.partition(low, axis=-1)
+    samples[..., low:].partition(high - low, axis=-1)
+    samples[..., :low].sort(axis=-1)
+    samples[..., high:].sort(axis=-1)

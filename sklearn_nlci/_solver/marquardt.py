@@ -18,6 +18,7 @@ from .batch import Array, dot, order_for, take
 from .bounds import bounded_step
 from .normal_equations import factorise, gram_diagonal
 from .problem import Linearisation, Problem
+from .second_order import Expansion
 from .stopping import StoppingRules
 
 # Starts far from a minimum need caution; refits start where Gauss-Newton works.
@@ -139,13 +140,15 @@ def solve(
     rough: float = 0.0,
     reuse_gram: bool = False,
     ends: Linearisation | None = None,
+    expansion: Expansion | None = None,
 ) -> Solution:
     """Minimise each cost until a step would gain less than ``tol`` of it, plus ``negligible``.
 
     A ``rough`` search also ends when a step would gain less than that share of its gain so far.
     With ``reuse_gram`` the search keeps ``J'J`` over every other step while nearly all steps are
     short and go as predicted. Its solutions then depend, within ``tol``, on the batch.
-    ``ends`` is filled with each problem's last linearisation.
+    ``ends`` is filled with each problem's last linearisation. An ``expansion`` about the start
+    gives the first step.
     """
     search = Search(problem, start, damping)
     n_problems = len(search.cost)
@@ -160,7 +163,10 @@ def solve(
     rules = StoppingRules(problem, search.cost, tol, negligible, rough)
     ratio = np.zeros(n_problems)
     for iteration in range(max_iter + 1):
-        step, gain = search.propose()
+        if expansion is None or iteration:
+            step, gain = search.propose()
+        else:
+            step, gain = expansion.step(problem.targets)
         converged, stuck = rules.judge(iteration, search.cost, gain, search.n_failures)
         finished = converged | stuck | (iteration == max_iter)
         if finished.any():

@@ -8,6 +8,9 @@ from threading import Lock
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+# NumPy copies strided loops that are shorter than its buffer, which here costs more than it saves.
+BUFFER_SIZE = 512
+
 
 class _SingleBlasThread:
     """The limit is global, so the first Python thread to come sets it and the last lifts it."""
@@ -43,6 +46,7 @@ def numerical_work() -> Iterator[None]:
     steps overflow as a matter of course, and results are checked where they are returned.
     """
     with _single_blas_thread, np.errstate(all="ignore"):
+        np.setbufsize(BUFFER_SIZE)  # leaving errstate restores it
         yield
 
 
