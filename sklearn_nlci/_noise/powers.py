@@ -210,8 +210,11 @@ def score_statistics(terms: Array, residuals: Array) -> Array:
 def _restricted_likelihood(residuals: Residuals, log_factors: Array) -> tuple[Array, Array]:
     """For each of ``(count, n)`` candidates, its log-likelihood and its best log level."""
     table = np.concatenate([residuals.design, residuals.values[..., None]], axis=-1)
-    triangles = np.linalg.qr(np.exp(-log_factors)[..., None] * table[..., None, :, :], mode="r")
-    log_pivots = np.log(np.abs(np.diagonal(triangles, axis1=-2, axis2=-1)))
+    # Each column is one run of memory, as LAPACK wants it.
+    columns = np.ascontiguousarray(table.swapaxes(-1, -2))[..., None, :, :]
+    weighted = np.exp(-log_factors)[..., None, :] * columns
+    factors = np.linalg.qr(weighted.swapaxes(-1, -2), mode="raw")[0]
+    log_pivots = np.log(np.abs(np.diagonal(factors, axis1=-2, axis2=-1)))
     dof = table.shape[-2] - residuals.design.shape[-1]
     log_level = log_pivots[..., -1] - np.log(dof) / 2
     return -log_factors.sum(-1) - log_pivots[..., :-1].sum(-1) - dof * log_level, log_level

@@ -59,15 +59,14 @@ class SmoothLaw(Law):
 
 class SmoothFit(NamedTuple):
     law: SmoothLaw
-    surplus: float  # its gain over constant noise with each row left out, less the margin
+    surplus: Array  # its gain over constant noise with each row left out, less the margin
     held_out_ratio: Array  # each row's level without that row, over its level with it
 
 
 def may_vary_smoothly(rows: Rows, residuals: Array) -> Array:
     """A quick look at whether `fit_smooth_law` could show a surplus, for one fit or many."""
     used = spread_rows(residuals.shape[-1], MAX_ROWS)
-    variables = np.concatenate([rows.inputs[..., used], rows.mean[..., None, used]], axis=-2)
-    variables = variables.reshape(-1, len(used))
+    variables = _variables(rows, used).reshape(-1, len(used))
     ranks = np.array([*map(np.ndarray.searchsorted, np.sort(variables), variables)])
     waves = _waves(len(used))
     cosines = waves.take(ranks, axis=1).swapaxes(0, 1).reshape(*residuals.shape[:-1], -1, len(used))
@@ -82,59 +81,80 @@ def _waves(n_rows: int) -> Array:
 def fit_smooth_law(rows: Rows, residuals: Array, mean_errors: Array) -> SmoothFit:
     """Fit to residuals that have been corrected for leverage, and for the earlier laws.
 
-    ``mean_errors`` are about as large as the errors in the rows' fitted means.
+    ``mean_errors`` are about as large as the errors in the rows' fitted means. With many fits on
+    a first axis, each array of the result has that axis too.
     """
-    held_out_ratio = np.ones(len(residuals))
-    used = spread_rows(len(residuals), MAX_ROWS)
-    variables = [values[used] for values in (*rows.inputs, rows.mean)]
-    size = np.abs(residuals[used]) ** POWER
-    size = size / (size.mean() or 1) + LEAST_SIZE
-    n_variables = len(variables)
+    held_out_ratio, batch = np.ones(residuals.shape), residuals.shape[:-1]
+    used = spread_rows(residuals.shape[-1], MAX_ROWS)
+    variables = _variables(rows, used)
+    size = np.abs(residuals[..., used]) ** POWER
+    size = size / np.where(size.any(axis=-1, keepdims=True), _mean(size), 1) + LEAST_SIZE
+    n_variables = variables.shape[-2]
     n_terms = int(np.clip(N_TERMS // n_variables, *TERM_RANGE))
-    knots = np.quantile(variables, np.linspace(0, 1, N_KNOTS), axis=1).T
+    knots = _knots(variables)
     # Among rows with one true mean, the fitted means differ only by their own residuals. Ranks
     # would magnify that into a law, so they are no finer than the means are known.
-    blurred = variables[-1] + np.array([[-2], [2]]) * mean_errors[used]
-    knots[-1] = np.quantile(blurred, np.linspace(0, 1, N_KNOTS))
-    basis = np.vstack([_cosines(*pair, n_terms) for pair in zip(variables, knots)])
-    centre = basis.mean(axis=1)
-    basis -= centre[:, None]
-    gram = basis @ basis.T
+    blurred = variables[..., -1:, :] + np.array([[-2], [2]]) * mean_errors[..., None, used]
+    knots[..., -1, :] = _knots(blurred.reshape(*batch, -1))
+    basis = _cosines(variables, knots, n_terms).reshape(*batch, -1, len(used))
+    centre = _mean(basis)
+    basis -= centre
+    columns = basis.swapaxes(-1, -2)
+    gram, by_variable = basis @ columns, (*batch, n_variables, n_terms)
 
-    coefficients, prior = np.zeros(len(basis)), np.full(n_variables, PRIOR)
-    log_size = np.zeros(len(size))
+    coefficients, prior = np.zeros(basis.shape[:-1]), np.full(by_variable[:-1], PRIOR)
+    log_size = np.zeros(size.shape)
     for _ in range(N_ITERATIONS):
         excess = np.minimum(size / np.exp(log_size), MAX_RATIO)
-        excess -= excess.mean()
-        ridge = np.repeat(max(np.mean(excess**2), LEAST_DISPERSION) / prior, n_terms)
-        inverse = np.linalg.inv(gram + np.diag(ridge))
-        step = inverse @ (basis @ excess - ridge * coefficients)
-        coefficients += step / max(1, np.abs(step @ basis).max() / MAX_STEP)
-        log_size = coefficients @ basis
-        offset = np.log(np.mean(size / np.exp(log_size)))
+        excess -= _mean(excess)
+        ridge = (np.maximum(_mean(excess**2), LEAST_DISPERSION) / prior).repeat(n_terms, axis=-1)
+        inverse = np.linalg.inv(gram + ridge[..., None] * np.eye(ridge.shape[-1]))
+        step = _times(inverse, _times(basis, excess) - ridge * coefficients)
+        longest = np.abs(_times(columns, step)).max(axis=-1, keepdims=True)
+        coefficients += step / np.maximum(1, longest / MAX_STEP)
+        log_size = _times(columns, coefficients)
+        offset = np.log(_mean(size / np.exp(log_size)))
         log_size += offset
-        determined = (1 - ridge * inverse.diagonal()).reshape(n_variables, -1).sum(axis=1)
-        energy = (coefficients**2).reshape(n_variables, -1).sum(axis=1)
+        determined = (1 - ridge * inverse.diagonal(0, -2, -1)).reshape(by_variable).sum(axis=-1)
+        energy = (coefficients**2).reshape(by_variable).sum(axis=-1)
         prior = (energy + PRIOR / n_variables) / (determined + 1)
 
-    leverage = np.minimum(np.einsum("kn,kn->n", inverse @ basis, basis), MAX_LEVERAGE)
+    leverage = np.minimum(np.einsum("...kn,...kn->...n", inverse @ basis, basis), MAX_LEVERAGE)
     ratio = size / np.exp(log_size)
     shift = -leverage / (1 - leverage) * (np.minimum(ratio, MAX_RATIO) - 1)
     loss = log_size + shift + ratio * np.exp(np.minimum(-shift, MAX_SHIFT))
-    gain = np.sum(1 - loss) / max(np.mean((ratio - 1) ** 2), LEAST_DISPERSION)
-    held_out_ratio[used] = np.exp(np.maximum(shift, -MAX_SHIFT) / POWER)
+    gain = np.sum(1 - loss, axis=-1) / np.maximum(np.mean((ratio - 1) ** 2, -1), LEAST_DISPERSION)
+    held_out_ratio[..., used] = np.exp(np.maximum(shift, -MAX_SHIFT) / POWER)
     law = SmoothLaw(
         knots,
-        coefficients.reshape(n_variables, -1) / POWER,
-        float(offset - coefficients @ centre) / POWER,
-        np.array([log_size.min(), log_size.max()]) / POWER,
+        coefficients.reshape(by_variable) / POWER,
+        (offset[..., 0] - np.vecdot(coefficients, centre[..., 0])) / POWER,
+        np.stack([log_size.min(axis=-1), log_size.max(axis=-1)], axis=-1) / POWER,
     )
     return SmoothFit(law, gain - MARGIN - MARGIN_PER_VARIABLE * n_variables, held_out_ratio)
 
 
+def _variables(rows: Rows, used: Array) -> Array:
+    return np.concatenate([rows.inputs[..., used], rows.mean[..., None, used]], axis=-2)
+
+
+def _knots(values: Array) -> Array:
+    return np.moveaxis(np.quantile(values, np.linspace(0, 1, N_KNOTS), axis=-1), 0, -1)
+
+
 def _cosines(values: Array, knots: Array, n_terms: int) -> Array:
-    distinct, place = np.unique(knots, return_inverse=True)
-    ranks = np.bincount(place, np.linspace(0, np.pi, len(knots))) / np.bincount(place)
-    first = np.cos(np.interp(values, distinct, ranks))
-    cosines = np.polynomial.chebyshev.chebvander(first, n_terms).T[1:]
+    """``(..., n_terms, n)``, for ``(..., n)`` values. Equal knots share their mean rank."""
+    tied = knots[..., None] == knots[..., None, :]
+    ranks = tied @ np.linspace(0, np.pi, knots.shape[-1]) / tied.sum(axis=-1)
+    each = (part.reshape(-1, part.shape[-1]) for part in (values, knots, ranks))
+    first = np.cos([*map(np.interp, *each)]).reshape(values.shape)
+    cosines = np.polynomial.chebyshev.chebvander(first, n_terms).swapaxes(-1, -2)[..., 1:, :]
     return cosines / np.arange(1, n_terms + 1)[:, None] ** SMOOTHNESS
+
+
+def _mean(values: Array) -> Array:
+    return values.sum(axis=-1, keepdims=True) / values.shape[-1]
+
+
+def _times(matrices: Array, vectors: Array) -> Array:
+    return (matrices @ vectors[..., None])[..., 0]
