@@ -1,6 +1,7 @@
 """Checks of arguments, made once where they enter."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
@@ -169,4 +170,12 @@ def check_block_length(block_length: Any, n_rows: int) -> int:
 def draw_seed(random_state: RandomState) -> int:
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**31 - 1))
+    return (_seed_from_number if isinstance(random_state, int) else _seed_from)(random_state)
+
+
+def _seed_from(random_state: RandomState) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+# Seeding a RandomState takes a tenth of the time of a small fit.
+_seed_from_number = lru_cache(maxsize=64)(_seed_from)

@@ -95,7 +95,8 @@ def _assess(recipe: Recipe, mean: MeanFit) -> Fit:
         return Fit.of(recipe, noise, Classical(mean, unknown, dof))
     squares = np.sum(mean.precision * mean.residuals**2, axis=1)
     free = recipe.flexibility(mean) == 1
-    squares += free * unlucky_squares(mean.sample, mean.scaling)
+    if free:
+        squares += unlucky_squares(mean.sample, mean.scaling)
     uncertainty = Classical(mean, np.maximum(squares / dofs, mean.rounding**2), dof)
     noise = learn_noise(recipe.noise, uncertainty, dofs, free)
     if mean.sample.groups is not None and recipe.noise == "auto":

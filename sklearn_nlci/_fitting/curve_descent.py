@@ -16,11 +16,10 @@ from scipy.optimize import leastsq
 from .._models.calls import as_argument
 from .._models.curve import Curve
 from .._models.members import Members
-from .._models.parameters import Parameters
 from .._solver.batch import Array
 from .._solver.marquardt import COLD_DAMPING, solve
 from .._solver.problem import Problem
-from .._uncertainty.covariance import Covariance, factor_covariance, factor_jacobian, leverages
+from .._uncertainty.covariance import Covariance, assess_jacobian, factor_covariance
 from .curve_quality import variation
 from .differences import plain_steps, points_around, tuned, with_long_steps
 from .minimise import polish
@@ -37,8 +36,12 @@ STRAIGHT_REACH = 0.3
 # A fit is finished once it is this many standard errors from the minimum.
 FINISHED = 1e-8
 MAX_FINISHING_STEPS = 8
-# MINPACK goes on for as long as the cost shows a gain, unless it reports this status.
-EASY_TOL, OUT_OF_STEPS = 1e-14, 5
+# MINPACK goes on until rounding is about to hide its gains, unless it reports this status.
+EASY_TOL, OUT_OF_STEPS = 1e-10, 5
+# A Gauss-Newton step of so few standard errors leaves a small share of itself.
+LAST_STEP = 1e-6
+# Beyond this many multiply-adds a step, its QR without BLAS costs more than it saves.
+EASY_WORK = 2e6
 # Its end stands if it is within the first of these many standard errors from the minimum, and is
 # finished if within the second. The derivatives that say so must be at least this accurate.
 EASILY_FINISHED, NEARLY_FINISHED, CLEAR_DERIVATIVE = 1e-7, 1e-3, 1e-7
@@ -123,11 +126,14 @@ def _easy_descent(problem: Problem, start: Array, spread: float, max_iter: int) 
     """
     curve, x = cast(Curve, problem.model), as_argument(problem.inputs[0])
     y, weights, per_step = problem.targets[0, 0], weights_of(problem), len(start) + 1
-    if curve.bounds is not None or not curve.broadcasts or len(y) < per_step or problem.is_large:
+    if curve.bounds is not None or not curve.broadcasts:
+        return None
+    if len(y) < per_step or len(y) * per_step**2 > EASY_WORK:
         return None
 
     def residuals_at(params: Array) -> Array:
-        return (y - curve.func(x.copy(), *params)) * weights
+        errors = y - curve.func(x.copy(), *params)
+        return errors if problem.weights is None else errors * weights
 
     try:
         params, inverse, info, _, status = leastsq(
@@ -142,9 +148,14 @@ def _easy_descent(problem: Problem, start: Array, spread: float, max_iter: int) 
             return None
         # The cost hides the last digits, but a gradient by central differences does not.
         steps = plain_steps(params)
-        values = curve.call(points_around(params, steps)[1:], problem.inputs)
-        changes = values[: len(params)] - values[len(params) :]
-        params = params + inverse @ (changes @ (info["fvec"] * weights) / (2 * steps))
+        moves, noise = points_around(0 * params, steps), info["fvec"] @ info["fvec"] / len(y)
+        for _ in range(MAX_FINISHING_STEPS):
+            values = curve.call(params + moves, problem.inputs)
+            changes = values[1:per_step] - values[per_step:]
+            gradient = changes @ ((y - values[0]) * weights**2) / (2 * steps)
+            params = params + inverse @ gradient
+            if not gradient @ inverse @ gradient > LAST_STEP**2 * noise:
+                break
         residuals = residuals_at(params)
     except Exception:  # the function may refuse a trial point
         return None
@@ -157,14 +168,13 @@ def _easy_descent(problem: Problem, start: Array, spread: float, max_iter: int) 
     jacobian = problem.whole_jacobian(theta)
     if not (errors.max() < CLEAR_DERIVATIVE and np.isfinite(jacobian).all()):
         return None
-    covariance = factor_jacobian(curve, [jacobian])
+    covariance, leverage = assess_jacobian(problem, jacobian)
     step = jacobian @ residuals @ covariance.root[0]
     distance = np.sqrt(step @ step / (residuals @ residuals) * len(y))  # in standard errors
     if not (covariance.least_eigenvalue > MAX_CONDITION**-2 and distance < NEARLY_FINISHED):
         return None
     members = Members(curve, theta, problem.penalty, min(info["nfev"] // per_step, max_iter), True)
     if distance < EASILY_FINISHED:
-        leverage = leverages(covariance.root[0], jacobian[:, None])
         return Descent(members, residuals, True, (covariance, leverage))
     return _ended(problem, _finished(problem, members, covariance), True)
 
@@ -200,14 +210,19 @@ def off_plateau(problem: Problem, params: Array, rss: Array) -> Array:
     return params
 
 
-def axes_at(problem: Problem, params: Array, *, tol: float) -> tuple[Parameters, Array]:
-    """The coordinates that a descent would end in, for a known minimum; and that in them."""
+def at_minimum(
+    problem: Problem, params: Array, n_iter: int, *, tol: float
+) -> tuple[Members, tuple[Covariance, Array] | None]:
+    """The members and the linearisation that a descent would end with, for a known minimum."""
     curve, errors = tuned(cast(Curve, problem.model), params, float(problem.targets.std()))
-    problem = replace(problem, model=curve)
-    determined = factor_covariance(problem, params[None]).least_eigenvalue > MAX_CONDITION**-2
+    problem, theta = replace(problem, model=curve), params[None]
+    linearisation = assess_jacobian(problem, problem.whole_jacobian(theta))
+    determined = linearisation[0].least_eigenvalue > MAX_CONDITION**-2
     if not determined and (whitened := _whitened(problem, errors, tol, LEG)):
-        return cast(Curve, whitened[0].model).parameters, np.zeros((1, len(params)))
-    return curve.parameters, params[None]
+        return Members(
+            whitened[0].model, np.zeros(theta.shape), problem.penalty, n_iter, True
+        ), None
+    return Members(curve, theta, problem.penalty, n_iter, True), linearisation
 
 
 def _moved_to(params: Array, descent: Descent, problem: Problem) -> Descent:

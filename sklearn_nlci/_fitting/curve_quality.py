@@ -32,6 +32,7 @@ FEW_ROWS, HINT_OF_STRUCTURE, LOOSE_SHARE = 30, 0.5, 0.05
 POOR = 4.0, 0.2
 # Where many starts agree, dependent errors are the likelier cause, and it takes more.
 POOR_IF_CONFIRMED = 10.0, 0.5
+SHUFFLE_SEED = np.random.SeedSequence(0)
 
 
 def looks_wrong(
@@ -87,9 +88,12 @@ def is_poor(
 
 def _with_ties_shuffled(inputs: Array) -> Array | slice:
     """Tied rows are stored in the order of y, which would make them seem to agree."""
-    if (inputs[0, 1:] > inputs[0, :-1]).all():
+    differs = (inputs[:, 1:] != inputs[:, :-1]).any(axis=0)
+    if differs.all():
         return slice(None)
-    return np.lexsort([np.random.default_rng(0).random(inputs.shape[1]), *inputs[::-1]])
+    keys = np.random.default_rng(SHUFFLE_SEED).random(inputs[0].shape)
+    keys[1:] += differs.cumsum()
+    return keys.argsort()
 
 
 def variation(y: Array, weights: Array) -> float:

@@ -7,6 +7,7 @@ Instead each step balances rounding, ``noise / |first difference|``, against tru
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -107,8 +108,12 @@ def with_long_steps(curve: Curve, errors: Array) -> tuple[Curve, Array]:
 
 def points_around(params: Array, steps: Array) -> Array:
     """``(..., 1 + 2 p, p)``: the parameters; with each in turn a step up; and a step down."""
-    moves = np.eye(steps.shape[-1]) * steps[..., None, :]
-    return params[..., None, :] + np.concatenate([0 * moves[..., :1, :], moves, -moves], axis=-2)
+    return params[..., None, :] + _signs(steps.shape[-1]) * steps[..., None, :]
+
+
+@cache
+def _signs(n_params: int) -> Array:
+    return np.vstack([np.zeros(n_params), np.eye(n_params), -np.eye(n_params)])
 
 
 def _around(curve: Curve, params: Array, steps: Array) -> Array:
@@ -117,6 +122,6 @@ def _around(curve: Curve, params: Array, steps: Array) -> Array:
 
 def _norms(values: Array) -> Array:
     norms = np.sqrt(np.einsum("...n,...n->...", values, values))
-    if (extreme := ~((norms > 1e-140) & (norms < 1e140))).any():  # where squares lose the value
+    if (extreme := ~(np.abs(np.log10(norms)) < 140)).any():  # where squares lose the value
         norms[extreme] = np.hypot.reduce(values[extreme], axis=-1, initial=0.0)
     return norms

@@ -73,7 +73,7 @@ def learn_noise(choice: str, plain: Uncertainty, dofs: Array, free: bool) -> Noi
     if any(laws) and is_parametric(fit):
         fit = fit.reweighted(scales**-2)
     errors = fit.residuals / scales
-    unlucky = free * unlucky_squares(fit.sample, fit.scaling) / np.mean(scales**2, axis=1)
+    unlucky = unlucky_squares(fit.sample, fit.scaling) / np.mean(scales**2, axis=1) if free else 0
     levels = np.maximum(np.sqrt((np.sum(errors**2, axis=1) + unlucky) / dofs), fit.rounding)
     if not any(laws) and not fit.members.penalty.any():
         return Noise(levels, laws, textbook_shape(plain), support)

@@ -51,6 +51,12 @@ def assess_members(problem: Problem, theta: Array, workers: Workers) -> tuple[Co
     return covariance, sum(totals[1:], totals[0]) / len(theta)
 
 
+def assess_jacobian(problem: Problem, jacobian: Array) -> tuple[Covariance, Array]:
+    """`assess_members` for one without decay, from its `Problem.whole_jacobian`."""
+    covariance = factor_jacobian(problem.model, [jacobian])
+    return covariance, leverages(covariance.root[0], jacobian).reshape(problem.targets.shape[1:])
+
+
 def _assess(task: tuple[Problem, Array]) -> tuple[Covariance, Array]:
     covariance = factor_covariance(*task)
     return covariance, _member_leverages(*task, covariance).sum(axis=0)

@@ -14,8 +14,8 @@ from .._noise.law import Rows
 from .._solver.batch import Array, spread_rows
 from .._solver.model import Model
 from .._solver.problem import Problem
-from .._solver.workers import SERIAL, Workers
-from .covariance import Covariance, assess_members
+from .._solver.workers import Workers
+from .covariance import Covariance, assess_jacobian, assess_members
 
 # A row that the fit passes through still leaves this share of its error in its residual.
 LEAST_UNEXPLAINED = 1e-3
@@ -79,12 +79,18 @@ class MeanFit:
 
     def reweighted(self, precision: Array) -> "MeanFit":
         """The residuals and leverages that other weights would give a linear model's fit."""
-        fit = linearise_fit(self.sample, self.scaling, self.members, precision, SERIAL)
-        weights = np.sqrt(fit.precision)
-        parts = list(fit.whitened_jacobians())
-        step = sum(np.tensordot(part, (weights * fit.residuals)[:, rows]) for rows, part in parts)
-        change = np.concatenate([np.tensordot(step, part, 1) for _, part in parts], axis=1)
-        return replace(fit, residuals=fit.residuals - change / weights)
+        precision, members = np.full(self.residuals.shape, precision), self.members
+        problem = training_problem(
+            self.model, self.sample, self.scaling, precision, members.penalty
+        )
+        jacobian = problem.whole_jacobian(members.theta)
+        covariance, leverage = assess_jacobian(problem, jacobian)
+        weights, whitened = np.sqrt(precision), covariance.root[0].T @ jacobian
+        change = whitened @ (weights * self.residuals).ravel() @ whitened
+        residuals = self.residuals - change.reshape(weights.shape) / weights
+        return MeanFit(
+            self.sample, self.scaling, members, precision, covariance, residuals, leverage
+        )
 
     def thinned(self, at_most: int) -> "MeanFit":
         """The same fit, seen at the rows that `spread_rows` picks."""

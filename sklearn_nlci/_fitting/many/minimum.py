@@ -5,7 +5,7 @@ beats it. What the batch cannot settle is left open, for the single fit's whole 
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from ..._data.sample import Sample
 from ..._data.scaling import Scaling
 from ..._models.calls import trials
 from ..._models.curve import Curve
-from ..._models.members import Members
 from ..._models.separable import linear_parameters
 from ..._models.stacked import Stacked
 from ..._solver.batch import Array, blocks
@@ -22,7 +21,7 @@ from ..._solver.workers import SERIAL
 from ..._uncertainty.mean_fit import training_problem
 from ..curve import Calling, CurveRecipe
 from ..curve_checks import broadcasts, check_jacobian, find_anchors, probe_of
-from ..curve_descent import axes_at, off_plateau
+from ..curve_descent import at_minimum, off_plateau
 from ..curve_guesses import Guesser
 from ..curve_minimum import SearchReport, beats, stays_near
 from ..curve_quality import POOR, is_doubtful, is_poor
@@ -153,11 +152,12 @@ class Plan:
         problem = training_problem(
             curve, sample, Scaling.identity(sample), sample.precision, penalty
         )
-        parameters, theta = axes_at(problem, found.params, tol=recipe.tolerance(sample))
-        rivals = None if np.isnan(found.rival[0]) else parameters.solver_values(found.rival[None])
-        curve = replace(curve, parameters=parameters)
-        members = Members(curve, theta, penalty, int(found.n_iter), True, rivals)
-        return recipe.completed(sample, members, SERIAL)
+        tol = recipe.tolerance(sample)
+        members, linearisation = at_minimum(problem, found.params, int(found.n_iter), tol=tol)
+        if not np.isnan(found.rival[0]):
+            rivals = cast(Curve, members.model).parameters.solver_values(found.rival[None])
+            members = replace(members, rivals=rivals)
+        return recipe.completed(sample, members, SERIAL, linearisation)
 
     def _tolerance(self, rows: Padded) -> Array:
         return self.recipe.tol * np.minimum(1, TOL_OBSERVATIONS / rows.n_rows)

@@ -88,8 +88,8 @@ class Spread(NamedTuple):
         unexplained = np.maximum(1 - leverage, LEAST_UNEXPLAINED)
         errors = values / unexplained**LEVERAGE_POWER
         held_out = seen.mean - values * sigma * np.minimum(1 / unexplained - 1, MAX_HELD_OUT_SHIFT)
-        if len(k := np.flatnonzero(~flags & may_vary_smoothly(seen, errors))):
-            own = Rows(seen.inputs[k], held_out[k], sigma[k])
-            mean_errors = values[k] * sigma[k] * leverage[k] ** 0.5
-            flags[k] = fit_smooth_law(own, errors[k], mean_errors).surplus > PARAMETRIC_SURPLUS
+        if len(rest := np.flatnonzero(~flags & may_vary_smoothly(seen, errors))):
+            own = Rows(seen.inputs[rest], held_out[rest], sigma[rest])
+            smooth = fit_smooth_law(own, errors[rest], (values * sigma * leverage**0.5)[rest])
+            flags[rest] = smooth.surplus > PARAMETRIC_SURPLUS
         return flags
