@@ -90,10 +90,11 @@ def grouped_table(model, args):
     return rows
 
 
-def run_serial(model, n_rows, correlation, seed):
+def run_serial(model, n_rows, correlation, white, seed):
     rng, x = np.random.default_rng([seed, n_rows]), np.linspace(0, 8, n_rows)
     shocks = NOISE * np.sqrt(1 - correlation**2) * rng.normal(size=n_rows + 200)
-    y = rise(x, *TRUTH) + lfilter([1], [1, -correlation], shocks)[200:]
+    y = rise(x, *TRUTH) + np.sqrt(1 - white) * lfilter([1], [1, -correlation], shocks)[200:]
+    y += NOISE * np.sqrt(white) * rng.normal(size=n_rows)
     fit, mean = estimator(model, seed).fit(x[:, None], y), rise(GRID, *TRUTH)
     blocks = fit.predict_interval(GRID[:, None], "bootstrap", resampling="blocks", n_resamples=199)
     plain = fit.predict_interval(GRID[:, None])
@@ -103,15 +104,17 @@ def run_serial(model, n_rows, correlation, seed):
 def serial_table(args):
     rows = []
     for model, count, cases in [
-        ("curves", args.simulations, [(100, 0), (100, 0.7), (200, 0.9)]),
-        ("networks", args.simulations // 10, [(100, 0.7)]),
+        ("curves", args.simulations, [(100, 0, 0), (100, 0.7, 0), (200, 0.9, 0), (200, 0.9, 0.5)]),
+        ("networks", args.simulations // 10, [(100, 0.7, 0)]),
     ]:
-        for n_rows, correlation in cases:
+        for n_rows, correlation, white in cases:
             runs = Parallel(args.jobs)(
-                delayed(run_serial)(model, n_rows, correlation, args.seed + k) for k in range(count)
+                delayed(run_serial)(model, n_rows, correlation, white, args.seed + k)
+                for k in range(count)
             )
             rows.append(
                 {"model": model, "rows": n_rows, "autocorrelation": str(correlation)}
+                | {"white share": str(white)}
                 | dict(zip(("delta", "blocks", "width of blocks"), np.mean(runs, axis=0)))
             )
     return rows

@@ -212,3 +212,14 @@ def test_blocks_tell_slow_errors_from_a_noise_that_varies():
     fanning = curve().fit(x[:, None], rng.normal(2 * x, 0.02 + x**2))
     left, _, right = fanning.bootstrap(499, "blocks").standard_error(AT)
     assert right > 1.5 * left
+
+
+def test_blocks_see_a_slow_drift_through_white_noise():
+    x, errors = np.linspace(0, 1, 200), []
+    for rng in map(np.random.default_rng, range(40)):
+        drift = lfilter([0.19**0.5], [1, -0.9], rng.normal(size=300))[100:]
+        model = curve().fit(x[:, None], 2 * x + drift + rng.normal(size=200))
+        errors.append(model.bootstrap(199, "blocks").standard_error([[0.5]])[0])
+    lags = np.abs(np.subtract.outer(np.arange(200), np.arange(200)))
+    of_mean = np.sqrt(np.mean(0.9**lags) + 1 / 200)
+    assert np.mean(errors) > 0.9 * of_mean
