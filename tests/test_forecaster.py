@@ -7,6 +7,7 @@ from copy import deepcopy
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from cases import line, width
 from numpy.testing import assert_allclose, assert_array_equal
 from saved_models import FOLDER
@@ -244,3 +245,14 @@ def test_a_forecaster_of_format_1_keeps_its_forecasts_and_gets_the_new_options()
         [0.969643653, 0.942785334, 0.935766639, 0.934025791],
         atol=1e-8,
     )
+
+
+def test_many_regressors_leave_the_limits_as_wide_as_those_of_least_squares():
+    rng = np.random.default_rng(0)
+    exog = rng.normal(size=(130, 22))
+    series = rng.normal(exog @ rng.normal(0, 2, 22))[:100]
+    forecaster = Forecaster(LogisticSumRegressor(random_state=0), 1).fit(series, exog[:100])
+    design = sm.add_constant(exog)
+    expected = sm.OLS(series, design[:100]).fit().get_prediction(design[100:]).conf_int(obs=True)
+    found = forecaster.predict_interval(30, exog[100:])
+    assert 0.97 < np.diff(found).mean() / np.diff(expected).mean() < 1.15

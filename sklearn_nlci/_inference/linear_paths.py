@@ -57,7 +57,10 @@ def pick_models(evidence: Evidence, series: Array, exog: Array, lags: Array) -> 
     )
     dofs = np.maximum(n_rows - used.sum(axis=1), n_rows / 2)
     deviations = np.sqrt(np.sum(errors**2, axis=1) / dofs)
-    standardised = errors / np.where(deviations > 0, deviations, 1)[:, None]
+    # Of mean square one, or the recent level would undo the allowance for the coefficients.
+    standardised = (
+        errors / np.where(deviations > 0, deviations * np.sqrt(dofs / n_rows), 1)[:, None]
+    )
     levels, recent_dofs, pool = _recent_noise(standardised)
     dofs = np.minimum(dofs, recent_dofs).clip(FEWEST_DOF)
     spreads = inverses * deviations[:, None, None]
