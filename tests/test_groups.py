@@ -223,3 +223,24 @@ def test_blocks_see_a_slow_drift_through_white_noise():
     lags = np.abs(np.subtract.outer(np.arange(200), np.arange(200)))
     of_mean = np.sqrt(np.mean(0.9**lags) + 1 / 200)
     assert np.mean(errors) > 0.9 * of_mean
+
+
+def test_a_new_row_is_covered_when_unequal_groups_differ_only_in_slope():
+    at, rates = np.linspace(-1, 1, 21), []
+    for rng in map(np.random.default_rng, range(150)):
+        groups = np.repeat(np.arange(10), np.ceil(rng.lognormal(2, 1, 10)).astype(int))
+        x = rng.uniform(-1, 1, len(groups))
+        y = rng.normal(rng.normal(2, 1, 10)[groups] * x, 0.2)
+        model = curve().fit(x[:, None], y, groups=groups)
+        limits = model.predict_interval(at[:, None], kind="prediction").T
+        rates.append(np.diff(stats.norm.cdf(limits, 2 * at, np.hypot(at, 0.2)), axis=0).mean())
+    assert np.mean(rates) > 0.93
+
+
+def test_inputs_of_whole_groups_do_not_give_each_group_a_noise_level():
+    groups, n_laws = np.repeat(np.arange(20), 7), 0
+    for rng in map(np.random.default_rng, range(12)):
+        X = np.c_[rng.normal(size=(20, 4))[groups], rng.normal(size=140)]
+        y = rng.normal(rng.normal(size=20)[groups], 0.3)
+        n_laws += LogisticSumRegressor(random_state=0).fit(X, y, groups=groups).noise_varies_
+    assert n_laws <= stats.binom.ppf(0.99, 12, 0.05)

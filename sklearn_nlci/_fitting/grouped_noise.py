@@ -11,9 +11,10 @@ import numpy as np
 
 from .._data.groups import Groups
 from .._noise.far_tails import with_far_tails
-from .._noise.law import relative_levels
+from .._noise.law import Rows, relative_levels
 from .._noise.noise import Noise
 from .._noise.shapes import fit_tails
+from .._noise.smooth import SmoothLaw, fit_smooth_law
 from .._solver.batch import Array
 from .._uncertainty.base import Uncertainty
 from .._uncertainty.classical import Classical
@@ -22,7 +23,7 @@ from .._uncertainty.grouped import Grouped, noise_freedom, with_groups
 from .._uncertainty.mean_fit import MeanFit
 from .._uncertainty.posterior import residual_freedom
 from .noise import is_parametric
-from .record import Fit
+from .record import N_FOLDS, Fit
 
 # The log-likelihood that chance seldom gives a law, when rows are independent. Dependence
 # multiplies it, and a law must make up the difference.
@@ -45,11 +46,28 @@ def without_chance_laws(fit: MeanFit, noise: Noise) -> Noise:
             squares_ratio = np.sum(before**2) / np.sum(after**2)
             gain = len(change) / 2 * np.log(squares_ratio) - change.sum()
             effect = groups.design_effect(change - change.mean(), dependence.correlation**2)
-            if gain > CHANCE_GAIN * (effect - 1):
+            if gain > CHANCE_GAIN * (effect - 1) and not (
+                isinstance(own[-1], SmoothLaw)
+                and _gain_on_new_groups(groups, rows, before, fit.leverage[output]) < 0
+            ):
                 break
             laws[output] = own[:-1]
             levels[output] *= np.sqrt(squares_ratio)
     return replace(noise, levels=levels, laws=tuple(laws))
+
+
+def _gain_on_new_groups(groups: Groups, rows: Rows, errors: Array, leverage: Array) -> float:
+    """A smooth law's, by cross-validation. With several inputs it can give each group a level."""
+    gain, folds = 0.0, groups.of_row % N_FOLDS
+    for fold in np.unique(folds):
+        seen = folds != fold
+        known = Rows(*(part[..., seen] for part in rows))
+        law = fit_smooth_law(known, errors[seen], (errors * leverage**0.5)[seen]).law
+        for sign, log_factor in ((-1, law.log_factor(rows)), (1, np.zeros(len(errors)))):
+            squares = (errors / np.exp(log_factor)) ** 2
+            level = squares[seen].mean() + np.finfo(float).tiny
+            gain += sign * np.sum((log_factor + (np.log(level) + squares / level) / 2)[~seen])
+    return gain
 
 
 def fit_for_groups(fit: Fit) -> Fit:
@@ -69,7 +87,11 @@ def fit_for_groups(fit: Fit) -> Fit:
     scales = _relative_levels(mean, fit.noise)
     levels = np.sqrt(np.sum((weighted.residuals / scales) ** 2, axis=1) / divisor)
     errors = levelled.adjusted / (np.sqrt(weighted.precision) * scales)
+    sizes = np.sqrt(np.average(errors**2, axis=1, weights=levelled.row_worth))
     errors /= np.maximum(np.sqrt(np.mean(errors**2, axis=1, keepdims=True)), fit.rounding)
+    # Those levels allow only for the shifts that the fit absorbed, and a few large groups settle
+    # them. The adjusted residuals restore slopes too, as far as inputs vary within groups.
+    levels += dependence.within_share * np.maximum(sizes - levels, 0)
     n_worth = round(levelled.independent_rows)
     quantiles = np.arange(1, n_worth + 1) / (n_worth + 1)
     typical = np.quantile(errors, quantiles, axis=1, method="weibull").T

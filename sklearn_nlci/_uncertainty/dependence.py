@@ -113,12 +113,18 @@ class Dependence:
         """
         sizes = cast(Groups, self.fit.sample.groups).sizes
         n_rows, squares = sizes.sum(), self.series.sums(self.adjusted.ravel() ** 2)
-        by_model = n_rows / (1 + self.correlation**2 * (sizes @ sizes / n_rows - 1))
+        by_model = n_rows / (1 + self._shared**2 * (sizes @ sizes / n_rows - 1))
         squares = squares.reshape(len(self.adjusted), -1) + self.fit.rounding**2
         departures = squares / squares.sum(axis=1, keepdims=True) - sizes / n_rows
         scatter = np.sum(departures**2) / len(squares) * len(sizes) / (len(sizes) - 1)
         fewest = n_rows**2 / (sizes @ sizes)
         return float(max(2 / max(scatter, 2 / by_model), fewest))
+
+    @property
+    def row_worth(self) -> Array:
+        """What each row tells of the noise level. One of many in its group mostly repeats them."""
+        groups = cast(Groups, self.fit.sample.groups)
+        return 1 / (1 + self._shared**2 * (groups.sizes[groups.of_row] - 1))
 
     @cached_property
     def decay_effect(self) -> float:
@@ -131,6 +137,20 @@ class Dependence:
     @property
     def _residuals(self) -> Array:
         return self.fit.residuals * np.sqrt(self.fit.precision)
+
+    @cached_property
+    def _shared(self) -> float:
+        """The share of the errors' variance that lies in a shift, or a plane, for each group."""
+        inputs = self.fit.scaling.inputs(self.fit.sample.X)[0, : self.fit.sample.X.shape[1]]
+        planes = np.vstack([np.ones(inputs.shape[1]), inputs]).T
+        total, n_total, left, n_left = 0.0, 0, 0.0, 0
+        for rows in cast(Groups, self.fit.sample.groups).by_size():
+            if (spare := rows.shape[1] - planes.shape[1]) > 0:
+                errors, axes = self.adjusted[:, rows], np.linalg.qr(planes[rows]).Q
+                total, n_total = total + np.sum(errors**2), n_total + rows.size
+                left += np.sum(errors**2) - np.sum(np.einsum("ogn,gnk->ogk", errors, axes) ** 2)
+                n_left += spare * len(rows)
+        return max(1 - left / n_left * n_total / total if total > 0 else 0.0, self.correlation)
 
     @cached_property
     def _mean_squares(self) -> tuple[float, float]:
