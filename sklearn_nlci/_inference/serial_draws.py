@@ -138,7 +138,7 @@ class SerialDraws:
         blocks += (stretches - 1) * blocks.mean(axis=2, keepdims=True)
         errors = blocks.reshape(len(blocks), -1, n_samples)[:, :n_rows]
         drawn = rng.choice(len(self.chances), n_samples, p=self.chances)
-        for k in np.unique(drawn):
+        for k in np.unique(drawn).tolist():
             own = drawn == k
             errors[..., own] = self.deviations[k] * self.processes[k].coloured(errors[..., own])
         return errors[:, np.argsort(self.order)] / self.weights[..., None]
