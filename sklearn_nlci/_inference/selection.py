@@ -17,9 +17,21 @@ from scipy.special import ndtri
 
 from .._fitting.record import Fit
 from .._solver.batch import Array
+from .._solver.threads import numerical_work
 
 
-def noise_inflation(fit: Fit, n_given: int, n_kept: int) -> Array:
+@numerical_work()
+def after_selection(fit: Fit, n_given: int, n_kept: int) -> Fit:
+    """What the residuals lack of the noise is in the fitted values, and so is error there too."""
+    ratios = _noise_inflation(fit, n_given, n_kept)
+    leverage = np.maximum(fit.leverage.mean(axis=1), 1 / fit.sample.n_rows)
+    known = fit.recipe.absolute_sigma
+    noise = fit.noise if known else replace(fit.noise, levels=fit.noise.levels * np.sqrt(ratios))
+    inflation = fit.uncertainty.inflation * float(np.mean(ratios + (ratios - 1) / leverage))
+    return Fit.of(fit.recipe, noise, replace(fit.uncertainty, inflation=inflation))
+
+
+def _noise_inflation(fit: Fit, n_given: int, n_kept: int) -> Array:
     """For each output, the noise's variance over that of the residuals."""
     n_rows, ratios = fit.sample.n_rows, []
     inputs = fit.scaling.inputs(fit.sample.X)[0, : fit.sample.X.shape[1]]
@@ -41,14 +53,6 @@ def noise_inflation(fit: Fit, n_given: int, n_kept: int) -> Array:
             strong |= found
         ratios.append(ratio)
     return np.array(ratios)
-
-
-def with_inflated_noise(fit: Fit, ratios: Array) -> Fit:
-    """What the residuals lack of the noise is in the fitted values, and so is error there too."""
-    leverage = np.maximum(fit.leverage.mean(axis=1), 1 / fit.sample.n_rows)
-    noise = replace(fit.noise, levels=fit.noise.levels * np.sqrt(ratios))
-    inflation = fit.uncertainty.inflation * float(np.mean(ratios + (ratios - 1) / leverage))
-    return Fit.of(fit.recipe, noise, replace(fit.uncertainty, inflation=inflation))
 
 
 def _lucky_gain(n_given: int, n_kept: int) -> float:

@@ -26,7 +26,7 @@ class Sandwich(Classical):
 
     @classmethod
     def around(cls, plain: Uncertainty, filling: Array) -> "Sandwich":
-        return cls(plain.mean, plain.variance, plain.dof, filling)
+        return cls(plain.mean, plain.variance, plain.dof, filling, inflation=plain.inflation)
 
     def roots(self) -> Array:
         return super().roots() @ self.filling

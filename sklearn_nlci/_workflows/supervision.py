@@ -19,9 +19,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
 from .._estimators.base import IntervalRegressor, analysis_of
-from .._inference.selection import noise_inflation, with_inflated_noise
-from .._solver.batch import Array
-from .._solver.threads import numerical_work
+from .._fitting.record import Fit
+from .._inference.selection import after_selection
 from .rows import take_rows
 
 # Enough for a step's own cross-validation, and quick to fit.
@@ -47,20 +46,23 @@ def is_supervised(step: Any, X: Any) -> bool:
 
 def allowing_for_selection(core: IntervalRegressor, steps: list[Any]) -> IntervalRegressor:
     """The estimator or, if a step used y to pick its inputs, a copy with wider intervals."""
-    fit = analysis_of(core).fit
     widths = [getattr(part, "n_features_in_", 0) for part in (*steps, core)]
     for step, n_given, n_kept in zip(steps, widths, widths[1:]):
-        if 0 < n_kept < n_given and fit.dof > 0:
-            with numerical_work():
-                ratios = noise_inflation(fit, n_given, n_kept)
-            if ratios.max() > 1 and is_supervised(step, _trial_rows(step)):
+        if 0 < n_kept < n_given:
+            fit, key = analysis_of(core).fit, (repr(step), n_given, n_kept)
+            if key not in (known := fit.remembered(_widened_fits)):
+                trial_rows = np.random.default_rng(0).random((N_TRIAL_ROWS, n_given))
+                picked = fit.dof > 0 and is_supervised(step, trial_rows)
+                known[key] = after_selection(fit, n_given, n_kept) if picked else None
+            if (wider := known[key]) is not None:
                 core = copy(core)
-                core._fit = fit = with_inflated_noise(fit, ratios)
+                core._fit = wider
     return core
 
 
-def _trial_rows(step: Any) -> Array:
-    return np.random.default_rng(0).random((N_TRIAL_ROWS, step.n_features_in_))
+def _widened_fits(_: Fit) -> dict[tuple[str, int, int], Fit | None]:
+    """Trying a step can take far longer than an interval does, so each is tried once."""
+    return {}
 
 
 def _can_fit(step: Any, X: Any, y: Any) -> bool:
