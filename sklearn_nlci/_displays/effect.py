@@ -129,11 +129,11 @@ class EffectDisplay:
                 points = along.levels()[0]
                 categories, grid = [str(point) for point in points], np.arange(len(points))
             else:
-                axis = Axis(np.unique(along.numbers[np.isfinite(along.numbers)]))
+                axis = Axis.of(along.numbers)
                 points = grid = axis.grid(
                     lambda x: fitted.predict(along.rows_at(x))[:, output], n_points
                 )
-                log_from = axis.smallest if axis.is_logarithmic else None
+                log_from = axis.log_from
             if effect == "slope":
                 at = along.rows_at(points)
                 result = slope_interval(estimator, at, feature, method, **options)[:]

@@ -28,6 +28,10 @@ class Axis:
 
     values: Array
 
+    @classmethod
+    def of(cls, numbers: Array) -> "Axis":
+        return cls(np.unique(numbers[np.isfinite(numbers)]))
+
     @property
     def smallest(self) -> float:
         """The smallest size other than zero."""
@@ -40,6 +44,11 @@ class Axis:
         diluted = len(factors) >= MIN_DILUTIONS and (factors.clip(*DILUTION) == factors).all()
         crowded = np.median(self.values) < CROWDED * self.values[-1]
         return bool(self.values[0] >= 0 and (crowded or diluted))
+
+    @property
+    def log_from(self) -> float | None:
+        """Where a logarithmic axis begins, if one suits the values."""
+        return self.smallest if self.is_logarithmic else None
 
     def position(self, x: Array) -> Array:
         return self._log(x) if self.is_logarithmic else x

@@ -204,9 +204,9 @@ class IntervalDisplay:
         else:
             shown = np.isfinite(along.numbers)  # an imputer lets the others through
             values = along.numbers[shown]
-            axis, on_curve = Axis(np.unique(values)), curve(values)
+            axis, on_curve = Axis.of(values), curve(values)
             points = grid = axis.grid(curve, n_points)
-            log_from = axis.smallest if axis.is_logarithmic else None
+            log_from = axis.log_from
             if levels is not None:
                 levels = axis.local_rms(values, levels[shown], grid)
 
@@ -355,7 +355,7 @@ def _part(values: Array | None, rows: Array) -> Array | None:
 
 
 def checked_responses(y: ArrayLike, shape: tuple[int, ...]) -> Array:
-    responses = check.check_responses(np.asarray(check.masked_as_nan(y)))
+    responses = check.check_responses(y)
     if responses.shape != shape:
         raise ValueError(
             f"y must have {shape[0]} rows and {shape[1]} outputs, as the predictions for X do; "

@@ -108,8 +108,7 @@ class ResidualDisplay:
             positions, name = along.numbers, along.name
             if np.isnan(positions).all():
                 raise ValueError(f"feature must hold numbers, and {feature!r} does not.")
-            axis = Axis(np.unique(positions[np.isfinite(positions)]))
-            log_from = axis.smallest if axis.is_logarithmic else None
+            log_from = Axis.of(positions).log_from
         levels = rows_by_level(fitted, X) or None
         return cls(positions, residuals, name, levels=levels, log_from=log_from).plot(ax)
 

@@ -7,7 +7,6 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._inference import bootstrap
 from .._inference.bands import critical_values
 from .._inference.curvature import Curvature, curvature
 from .._inference.information import obstacle
@@ -106,7 +105,7 @@ class NonlinearRegressor(QuantityRegressor, CalibratingRegressor, CheckedRegress
             In the order of ``params_``. They are infinite for a parameter that the data
             cannot determine.
         """
-        check.check_choice("method", method, ("delta", "profile", *bootstrap.METHODS))
+        check.check_choice("method", method, check.ANY_QUANTITY_METHODS)
         analysis = self._analysis_under(covariance, method)
         fit = identified_fit(analysis, "parameter_interval")
         request = check.check_request(

@@ -23,7 +23,6 @@ from .reach import within_reach
 from .reporting import reported
 from .validation import RandomState
 
-METHODS = ("delta", "profile", *bootstrap.METHODS)
 # These need no derivative of the function, unless weight decay hides some doubt from refits.
 FOR_STEPS = ("percentile", "basic")
 # A function is tried at this many points, each value so many standard errors from its estimate.
@@ -132,7 +131,8 @@ def _limits(
     advice: str = "",
 ) -> tuple[Array, ...]:
     fit = analysis.fit
-    check.check_choice("method", options.method, bootstrap.METHODS if replicates else METHODS)
+    methods = bootstrap.METHODS if replicates else check.ANY_QUANTITY_METHODS
+    check.check_choice("method", options.method, methods)
     request = check.check_request(
         options.method, options.confidence_level, options.simultaneous, int(np.prod(quantity.shape))
     )

@@ -15,7 +15,8 @@ from .._solver.batch import Array
 
 RandomState: TypeAlias = int | np.random.RandomState | np.random.Generator | None
 
-METHODS = ("delta", "profile", *bootstrap.METHODS, "conformal")
+ANY_QUANTITY_METHODS = ("delta", "profile", *bootstrap.METHODS)
+METHODS = (*ANY_QUANTITY_METHODS, "conformal")
 KINDS = ("confidence", "prediction")
 DEFAULT_RESAMPLES = 1999
 # A high level raises the default up to the first of these. The second is 8 GB of replicates.
@@ -143,7 +144,7 @@ def check_noise_levels(
         return levels * np.abs(weights) ** -0.5
 
 
-def check_responses(y: Array) -> Array:
+def check_responses(y: Any) -> Array:
     """``y`` as finite floats of shape ``(n, n_outputs)``."""
     if not is_plain(y, 1):
         y = check_array(masked_as_nan(y), ensure_2d=False, dtype=np.float64, input_name="y")

@@ -41,5 +41,5 @@ def reading_limits(
 def _worth(fit: Fit, n_replicates: Array) -> Array:
     """In independent observations. Replicates in one new group share that group's error."""
     grouped = fit.uncertainty
-    correlation = max(grouped.levelled.correlation, 0) if isinstance(grouped, Grouped) else 0
+    correlation = grouped.levelled.correlation if isinstance(grouped, Grouped) else 0
     return n_replicates / (1 + (n_replicates - 1) * correlation)

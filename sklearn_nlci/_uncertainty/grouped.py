@@ -15,7 +15,6 @@ Bell, R. M. and McCaffrey, D. F. (2002). Survey Methodology, 28, 169-181.
 Imbens, G. W. and Kolesar, M. (2016). Review of Economics and Statistics, 98, 701-712.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -32,7 +31,7 @@ from .classical import Classical
 from .dependence import Dependence
 from .estimate import Estimate
 from .posterior import Posterior
-from .sandwich import symmetric_root
+from .sandwich import symmetric_root, variance_ratio, whitened_directions
 
 # For the degrees of freedom, groups are merged into this many. More would not change a t.
 MOST_BINS = 100
@@ -166,23 +165,13 @@ class Grouped(Uncertainty):
         gram *= 1 - (1 - self._trust_in_scores) * (1 - self.levelled.shortfall)
         return symmetric_root(np.eye(len(axes)) + axes @ (gram - np.eye(len(gram))) @ axes.T)
 
-    def _directions(self, quantity: Quantity) -> Iterator[tuple[slice, Array]]:
-        """Blocks of columns, with the first member's whitened gradients at length one."""
-        for columns, gradient in quantity.gradients(self.mean.members.theta[0]):
-            whitened = self.mean.covariance.root[0].T @ gradient
-            yield columns, whitened / np.linalg.norm(whitened, axis=0)
-
     def _ratio(self, quantity: Quantity) -> Array:
         """Each cell's variance, over that for independent rows."""
-        ratio = np.empty(quantity.shape)
-        for columns, directions in self._directions(quantity):
-            squares = np.sum((self._filling.T @ directions) ** 2, axis=0)
-            ratio[:, columns] = squares.reshape(len(ratio), -1)
-        return np.where(ratio > 0, ratio, 1)
+        return variance_ratio(self.mean, self._filling, quantity)
 
     def _cell_dof(self, quantity: Quantity) -> Array:
         dof, (n_bins, n_axes, _) = np.empty(quantity.shape), self._moments.own.shape
-        for columns, whitened in self._directions(quantity):
+        for columns, whitened in whitened_directions(self.mean, quantity):
             parts = blocks(whitened.shape[1], 4 * BLOCK // (n_bins * (n_bins + n_axes)))
             found = [self._dof_along(whitened[:, part]) for part in parts]
             dof[:, columns] = np.concatenate(found).reshape(len(dof), -1)

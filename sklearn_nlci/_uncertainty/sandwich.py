@@ -9,6 +9,7 @@ References
 MacKinnon, J. G. and White, H. (1985). Journal of Econometrics, 29, 305-325.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,6 +19,7 @@ from .._solver.batch import Array
 from .base import Uncertainty
 from .classical import Classical
 from .estimate import Estimate
+from .mean_fit import MeanFit
 
 
 @dataclass(frozen=True)
@@ -32,12 +34,27 @@ class Sandwich(Classical):
         return super().roots() @ self.filling
 
     def estimate(self, quantity: Quantity) -> Estimate:
-        estimate, ratio = super().estimate(quantity), np.empty(quantity.shape)
-        for _, columns, _, whitened in self._gradients(quantity):
-            directions = whitened / np.linalg.norm(whitened, axis=0)
-            squares = np.sum((self.filling.T @ directions) ** 2, axis=0)
-            ratio[:, columns] = squares.reshape(len(ratio), -1)
-        return replace(estimate, scale=estimate.scale * np.where(ratio > 0, ratio, 1))
+        estimate, ratio = (
+            super().estimate(quantity),
+            variance_ratio(self.mean, self.filling, quantity),
+        )
+        return replace(estimate, scale=estimate.scale * ratio)
+
+
+def variance_ratio(fit: MeanFit, filling: Array, quantity: Quantity) -> Array:
+    """Each cell's variance with this filling, over that without."""
+    ratio = np.empty(quantity.shape)
+    for columns, directions in whitened_directions(fit, quantity):
+        squares = np.sum((filling.T @ directions) ** 2, axis=0)
+        ratio[:, columns] = squares.reshape(len(ratio), -1)
+    return np.where(ratio > 0, ratio, 1)
+
+
+def whitened_directions(fit: MeanFit, quantity: Quantity) -> Iterator[tuple[slice, Array]]:
+    """Blocks of columns, with the first member's whitened gradients at length one."""
+    for columns, gradient in quantity.gradients(fit.members.theta[0]):
+        whitened = fit.covariance.root[0].T @ gradient
+        yield columns, whitened / np.linalg.norm(whitened, axis=0)
 
 
 def robust_sandwich(plain: Uncertainty) -> Sandwich:

@@ -56,13 +56,7 @@ def noise_levels(
     n_rows: int, sample_weight: ArrayLike | None = None, sigma: ArrayLike | None = None
 ) -> Array:
     """The ``sigma`` that gives held-out rows the noise that `fit` would have read in these."""
-    levels = np.ones(n_rows) if sigma is None else check.check_sigma(sigma, n_rows)
-    if sample_weight is None:
-        return levels
-    weights = check.check_per_row("sample_weight", sample_weight, n_rows)
-    if (weights < 0).any() or not weights.any():
-        raise ValueError("sample_weight must not be negative, nor zero for every row.")
-    used = weights > 0
-    variances = np.full(n_rows, np.mean(1 / weights[used]))
-    variances[used] = 1 / weights[used]
-    return levels * np.sqrt(variances)
+    of_weights = check.check_noise_levels(sample_weight, None, n_rows)
+    unused = np.isinf(of_weights)
+    of_weights[unused] = np.sqrt(np.mean(of_weights[~unused] ** 2))
+    return of_weights * check.check_noise_levels(None, sigma, n_rows)

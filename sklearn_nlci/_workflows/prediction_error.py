@@ -97,7 +97,7 @@ def bootstrap_error(
     fitted.check_unsupervised(
         X, "the bootstrap's errors would be too low (cross_val_score's are not)"
     )
-    responses = check.check_responses(np.asarray(check.masked_as_nan(y)))
+    responses = check.check_responses(y)
     strata = np.zeros(len(responses)) if strata is None else strata
     replicates = fitted.analysis.resample(n_resamples, "pairs", seed, strata, cold=True)
     reported(np.zeros(0), replicates)

@@ -79,10 +79,7 @@ class IntervalScorer(PubliclyNamed):
         sample_weight: ArrayLike | None = None,
         sigma: ArrayLike | None = None,
     ) -> float:
-        y, analysis = (
-            check.check_responses(np.asarray(check.masked_as_nan(y))),
-            unwrap(estimator).analysis,
-        )
+        y, analysis = check.check_responses(y), unwrap(estimator).analysis
         weights, precisions = np.ones(len(y)), None
         if sample_weight is not None:
             weights = check.check_per_row("sample_weight", sample_weight, len(y))
