@@ -366,7 +366,7 @@ def checked_responses(y: ArrayLike, shape: tuple[int, ...]) -> Array:
 
 def nearest_training_sigma(fitted: Unwrapped, X: Any) -> Array:
     """For each row, the root mean square level of the training rows at the nearest inputs."""
-    rows, levels = fitted.analysis.training_sigma
+    rows, levels = fitted.analysis.training_rows, fitted.analysis.training_sigma
     distinct, group = np.unique(rows, axis=0, return_inverse=True)
     spans = np.ptp(distinct, axis=0)
     spans[spans == 0] = 1

@@ -43,9 +43,13 @@ class Analysis:
         return self.fit.sample.groups is not None
 
     @property
-    def training_sigma(self) -> tuple[Array, Array]:
-        """The training rows, and their noise levels on the scale of ``sigma``."""
-        return self.fit.sample.X, self.fit.sample.sigma
+    def training_rows(self) -> Array:
+        return self.fit.sample.X
+
+    @property
+    def training_sigma(self) -> Array:
+        """The noise levels of `training_rows`, on the scale of ``sigma``."""
+        return self.fit.sample.sigma
 
     def rows(self, X: ArrayLike) -> Array:
         return checked_rows(self.estimator, X)

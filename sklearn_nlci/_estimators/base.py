@@ -175,7 +175,7 @@ class IntervalRegressor(Saved, RegressorMixin, BaseEstimator, ABC):
             For ``"delta"`` limits of a curve, or of a network with ``alpha=0``. ``"sandwich"``
             is robust to any pattern in the noise level. See `parameter_interval`.
         resampling : {"residuals", "pairs", "wild", "blocks", "parametric"}, default=None
-            For the bootstrap methods. By default residuals, or wild if the noise varies.
+            For the bootstrap methods. By default residuals, or wild if a network's noise varies.
         n_resamples : int, default=None
             For the bootstrap methods. By default 1999, or more if the level needs it.
         random_state : int, RandomState or Generator, default=None
@@ -223,7 +223,7 @@ class IntervalRegressor(Saved, RegressorMixin, BaseEstimator, ABC):
         n_resamples : int, default=1999
             How many refits.
         resampling : {"residuals", "pairs", "wild", "blocks", "parametric"}, default=None
-            By default residuals, wild if the noise varies, and pairs if there are strata.
+            By default residuals, wild if a network's noise varies, and pairs if there are strata.
         strata : array-like of shape (n_samples,), default=None
             A label for each training row. Pairs or residuals are then drawn within
             each label.

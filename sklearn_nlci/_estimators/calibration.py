@@ -72,11 +72,11 @@ class CalibratingRegressor(IntervalRegressor):
             infinite if the band holds ``y`` for as far as the curve is monotone. A reading
             that is missing, or that the curve never reaches, gets NaN, with one warning.
         """
-        options = Options(method, confidence_level, kind, sigma, n_replicates, bracket, at)
+        options = InverseOptions(method, confidence_level, kind, sigma, n_replicates, bracket, at)
         return calibrate(Scales(self, analysis_of(self)), y, options)
 
 
-class Options(NamedTuple):
+class InverseOptions(NamedTuple):
     """The arguments of `inverse_interval`, not yet checked."""
 
     method: str = "delta"
@@ -123,7 +123,7 @@ class Scales:
 
 
 @numerical_work()
-def calibrate(scales: Scales, y: ArrayLike, options: Options) -> InverseResult:
+def calibrate(scales: Scales, y: ArrayLike, options: InverseOptions) -> InverseResult:
     analysis, shape = scales.analysis, np.shape(y)
     fit = analysis.fit_with_noise()
     check.check_choice("method", options.method, ("delta", "profile", "wald"))
@@ -230,7 +230,7 @@ def _where_read(name: str, values: ArrayLike, y: ArrayLike) -> Array:
     return values
 
 
-def _checked_counts(options: Options, y: ArrayLike) -> Array:
+def _checked_counts(options: InverseOptions, y: ArrayLike) -> Array:
     counts = _where_read("n_replicates", options.n_replicates, y)
     for count in np.unique(counts).tolist():
         check.check_count("n_replicates", count)

@@ -51,7 +51,7 @@ class CheckedRegressor(IntervalRegressor):
         """
         fit = fit_for_f_test(analysis_of(self), "lack_of_fit")
         residuals, precision = f_tests.least_squares_residuals(fit), fit.sample.precision
-        sets, dof = f_tests.replicate_sets(fit.sample.X), f_tests.residual_freedom(fit)
+        sets, dof = f_tests.replicate_sets(fit.sample.X), f_tests.least_squares_dof(fit)
         n_sets = int(sets[-1]) + 1
         pure, pure_dof = f_tests.pure_error(residuals, precision, sets), len(sets) - n_sets
         if pure <= pure_dof * f_tests.least_variance(fit):

@@ -18,6 +18,7 @@ from .validation import RandomState
 # Integrals are sums over these normal scores. What lies beyond has a chance of 1 in 100,000.
 NODES = np.linspace(-4.4, 4.4, 177)
 WEIGHTS = np.exp(-(NODES**2) / 2) / np.exp(-(NODES**2) / 2).sum()
+# That of the 95% limits, out to which the residuals settle the shape.
 CALIBRATED_SCORE = ndtri(0.975)
 
 
@@ -84,7 +85,7 @@ class PredictiveDistribution:
 
     @numerical_work()
     def std(self) -> Array:
-        """The deviation that ``predict`` returns or, for the mean response, its standard error."""
+        """The standard deviation of a new observation, or the standard error of the mean."""
         if self._outer is None:
             scale = self._marginals.fit.scaling.y_scale[:, None]
             return self._table(self._marginals.estimate.deviation * scale)

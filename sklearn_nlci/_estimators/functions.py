@@ -24,7 +24,7 @@ from .reporting import reported
 from .validation import RandomState
 
 # These need no derivative of the function, unless weight decay hides some doubt from refits.
-FOR_STEPS = ("percentile", "basic")
+WITHOUT_DERIVATIVES = ("percentile", "basic")
 # A function is tried at this many points, each value so many standard errors from its estimate.
 # The count is a prime that an axis of the function's own is unlikely to share.
 N_NEARBY, NEARBY = 13, 2.0
@@ -85,7 +85,7 @@ def function_limits(
         errors,
         np.arange(len(user.size))[None],
     )
-    if fit.uncertainty.why_unidentified or options.method not in FOR_STEPS:
+    if fit.uncertainty.why_unidentified or options.method not in WITHOUT_DERIVATIVES:
         _check_smooth(fit, quantity, centre, nearby, func)
     advice = (
         f"{describe(func)} may raise an error, or return NaN, at values that the data allow. If it "

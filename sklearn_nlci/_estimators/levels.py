@@ -25,7 +25,7 @@ def find_levels(X: Any, by: Any) -> tuple[int, Array]:
     elif (
         isinstance(by, Integral)
         and not isinstance(by, bool)
-        and abs(2 * int(by) + 1) < 2 * len(columns)
+        and -len(columns) <= int(by) < len(columns)
     ):
         position = int(by) % len(columns)
     else:

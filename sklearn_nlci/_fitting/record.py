@@ -95,7 +95,7 @@ class Fit(MeanFit):
 
     @property
     def residual_dof(self) -> float:
-        """`dof` too, unless the noise is known: that is then the reference distribution's."""
+        """The residuals' degrees of freedom. If the noise is known, `dof` is infinite instead."""
         known = self.recipe.absolute_sigma
         return float(self.sample.n_rows - self.covariance.rank) if known else self.dof
 

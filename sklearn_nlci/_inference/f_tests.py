@@ -76,7 +76,7 @@ def akaike(fit: Fit) -> float:
     return float(deviance.sum() + n_outputs * constant + 2 * fit.model.n_params)
 
 
-def residual_freedom(fit: MeanFit) -> int:
+def least_squares_dof(fit: MeanFit) -> int:
     return fit.sample.n_rows - fit.covariance.rank
 
 

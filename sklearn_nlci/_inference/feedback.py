@@ -25,6 +25,7 @@ LEAST_AGREEMENT = 0.75
 LONGEST_LAG, SCREENED_CHANGES = 400, 64
 # A linear fit says little of persistence with fewer rows than this for each input.
 ROWS_PER_INPUT = 4
+# Simulated series by which the bias of an estimate is measured.
 N_FOR_BIAS = 200
 # The bias grows with persistence, so at the estimate it is less than at the truth.
 BIAS_MARGIN = 2.0

@@ -58,7 +58,10 @@ def interval_limits(
 
 
 def _misled_by_a_bound(fit: Fit, estimate: Estimate, method: str) -> bool:
-    """A prediction's linearisation is spared: the slope's size cancels in it."""
+    """Whether an infinite slope at a nearby bound calls for the profile in place of ``method``.
+
+    A prediction's delta limits stand, because the size of that slope cancels in them.
+    """
     quantity = estimate.quantity
     if method == "profile" or (method == "delta" and quantity.same_at_every_minimum):
         return False

@@ -12,7 +12,7 @@ from scipy.stats import rankdata
 from .._fitting.record import Fit
 from .._fitting.structure import leftover_structure
 from .._solver.batch import Array, spread_rows
-from .f_tests import f_test, least_variance, pure_error, replicate_sets, residual_freedom
+from .f_tests import f_test, least_squares_dof, least_variance, pure_error, replicate_sets
 
 # Each test's level. A right model then stands accused a few times in a thousand.
 CLEAR = 1e-3
@@ -24,7 +24,7 @@ MAX_ROWS = 2000
 
 def clear_misfit(fit: Fit, by: int | None) -> str | None:
     """The evidence, for a least-squares fit of one output. ``by`` is the column of levels."""
-    X, dof = fit.sample.X, residual_freedom(fit)
+    X, dof = fit.sample.X, least_squares_dof(fit)
     if dof < 2 or np.mean((fit.residuals * fit.scaling.y_scale) ** 2) <= least_variance(fit):
         return None
     mean = fit.reweighted(fit.training_noise() ** -2) if fit.noise.varies else fit

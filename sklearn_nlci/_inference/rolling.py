@@ -1,4 +1,4 @@
-"""Refit a model to each window of stable series, and predict a row that follows.
+"""Simulate series from a stable model, refit to each window of them, and predict the next row.
 
 There are thousands of windows, so they are solved in batches, from the whole fit and under its
 weight decay.

@@ -16,5 +16,5 @@ class SeriesModel:
     differences: Differences  # whose remainder the estimator was fitted to
     share: float = 1.0  # of the paths that follow the estimator
     rivals: LinearModels | None = None  # which the other paths follow
-    bounds: tuple[float, float] = (-inf, inf)  # that the values show themselves to have
+    bounds: tuple[float, float] = (-inf, inf)  # such as zero, for a series of counts
     exog_changes: bool = False  # whether the estimator sees the regressors differenced too

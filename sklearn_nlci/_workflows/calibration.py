@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._estimators import validation as check
-from .._estimators.calibration import Options, Scales, calibrate
+from .._estimators.calibration import InverseOptions, Scales, calibrate
 from .._estimators.held_inputs import Setting
 from .._inference.inverse import Branch, InverseResult, knots_of
 from .._solver.batch import Array
@@ -67,8 +67,8 @@ def inverse_interval(
         estimator if parts.row_transformers else parts.core, parts.analysis, parts
     )
     for name in options:
-        check.check_choice("Each option", name, Options._fields)
-    return calibrate(scales, y, Options(method, **options))
+        check.check_choice("Each option", name, InverseOptions._fields)
+    return calibrate(scales, y, InverseOptions(method, **options))
 
 
 @dataclass(frozen=True)

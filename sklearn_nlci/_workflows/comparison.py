@@ -59,7 +59,7 @@ def compare_curves(smaller: Any, larger: Any) -> FTest:
             "The models disagree on what is known of the noise. Give both the same "
             "absolute_sigma, and the same sigma."
         )
-    small_dof, large_dof = f_tests.residual_freedom(small), f_tests.residual_freedom(large)
+    small_dof, large_dof = f_tests.least_squares_dof(small), f_tests.least_squares_dof(large)
     if large_dof >= small_dof:
         raise ValueError(
             f"The models are not nested in this order: the data determine {small.covariance.rank} "

@@ -1,4 +1,4 @@
-"""The thesis's coverage study, for any design and model."""
+"""The coverage study of Brittain (2000), for any design and model."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -48,7 +48,7 @@ class CoverageResult(Tabular):
     n_simulations : int
         How many data sets were simulated.
     n_warned : int
-        How many of them had a fit or refit that did not converge.
+        How many of them warned, as of a poor fit or a refit that did not converge.
     """
 
     methods: list[str]
@@ -185,8 +185,8 @@ def simulate_coverage(
     gaps, warned = (np.concatenate(parts) for parts in zip(*results))
     if warned.any():
         warn(
-            f"{warned.sum()} of {n_simulations} simulations had a fit or refit that did not "
-            "converge; they are included. Raise max_iter, or try a simpler model."
+            f"{warned.sum()} of {n_simulations} simulations had a fit or refit that was poor or "
+            "did not converge; they are included. Raise max_iter, or try another model."
         )
     covered = (gaps[..., 0] <= 0) & (gaps[..., 1] >= 0)
     root_n = np.sqrt(n_simulations)

@@ -39,7 +39,7 @@ class Population:
                 "simulate_coverage draws independent rows, so it cannot check a fit with groups. "
                 "Use cross_val_interval with the groups instead."
             )
-        if sigma is None and np.ptp(fitted.analysis.training_sigma[1]):
+        if sigma is None and np.ptp(fitted.analysis.training_sigma):
             raise ValueError(
                 "The estimator was fitted with sigma or sample_weight. Pass the design's "
                 "sigma (for weights, weights ** -0.5), so that the simulated fits have it too."

@@ -114,7 +114,7 @@ class IntervalScorer(PubliclyNamed):
         n_received = (precisions is not None) + (sigma is not None)
         if n_received >= len(analysis.stated_by):
             return noise_levels(n_rows, precisions, sigma) if n_received else None
-        levels = analysis.training_sigma[1]
+        levels = analysis.training_sigma
         declined = all(self._requests[name] is False for name in analysis.stated_by)
         if declined or levels.max() <= ALIKE * levels.min():
             return None

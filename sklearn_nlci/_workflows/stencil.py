@@ -41,7 +41,7 @@ def slope_stencil(fitted: Unwrapped, along: Feature) -> tuple[Array, Array]:
             "values. For the differences between categories, use function_interval."
         )
     rows = fitted.checked_rows(along.rows_with(x))
-    allowed = STEP * _local_gaps(fitted.analysis.training_sigma[0], rows)
+    allowed = STEP * _local_gaps(fitted.analysis.training_rows, rows)
     step = 1e-6 * np.where(x == 0, 1, np.abs(x))
     for _ in range(2):  # the second corrects for a transformer's bend, or for rounding
         moved = fitted.checked_rows(along.rows_with(x + step))

@@ -256,7 +256,7 @@ class Forecaster(Saved, MetaEstimatorMixin, BaseEstimator):
         n_resamples : int, default=None
             How many bootstrap refits share the estimator's paths; by default 499. A network under
             weight decay draws from its posterior instead, unless this or ``resampling`` is given.
-        resampling : {"residuals", "pairs", "wild", "blocks"}, default=None
+        resampling : {"residuals", "pairs", "wild", "blocks", "parametric"}, default=None
             As in `~sklearn_nlci.LogisticSumRegressor.predict_interval`.
         random_state : int, RandomState or Generator, default=None
             By default a seed fixed by `fit`.
