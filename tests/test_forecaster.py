@@ -256,3 +256,9 @@ def test_many_regressors_leave_the_limits_as_wide_as_those_of_least_squares():
     expected = sm.OLS(series, design[:100]).fit().get_prediction(design[100:]).conf_int(obs=True)
     found = forecaster.predict_interval(30, exog[100:])
     assert 0.97 < np.diff(found).mean() / np.diff(expected).mean() < 1.15
+
+
+def test_masked_regressors_count_as_missing():
+    series, exog = np.random.default_rng(0).normal(size=(2, 40))
+    with pytest.raises(ValueError, match="exog has NaN"):
+        Forecaster(LogisticSumRegressor(), 1).fit(series, np.ma.masked_greater(exog, 1))

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from ..._estimators.reporting import warn
+from ..._estimators.validation import masked_as_nan
 from ..._inference.persistence import ROUNDING
 from ..._solver.batch import Array
 
@@ -15,7 +16,11 @@ def check_exog(exog: Any, n_rows: int, each: str, index: Any) -> Array:
     if exog is None:
         return np.empty((n_rows, 0))
     table = check_array(
-        exog, ensure_2d=False, dtype=np.float64, ensure_all_finite=False, input_name="exog"
+        masked_as_nan(exog),
+        ensure_2d=False,
+        dtype=np.float64,
+        ensure_all_finite=False,
+        input_name="exog",
     )
     if len(table) != n_rows:
         raise ValueError(f"exog must have one row for each {each}: {n_rows}; got {len(table)}.")
