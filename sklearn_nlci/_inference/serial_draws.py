@@ -148,7 +148,7 @@ class SerialDraws:
 
         They come from the innovations' power at each frequency, weighted as in that sum.
         """
-        n_rows, process = len(self.order), self.processes[self.chances.argmax()]
+        n_rows, process = len(self.order), self.processes[int(self.chances.argmax())]
         power, absorbed = _spectrum(self.innovations), _spectrum(self.basis)
         kept, cosines = np.clip(1 - absorbed, 0, 1), np.cos(2 * np.pi * np.arange(n_rows) / n_rows)
         of_block = np.abs(fft(np.ones(length), n_rows)) ** 2
