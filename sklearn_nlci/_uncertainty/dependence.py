@@ -18,6 +18,7 @@ from functools import cached_property
 from typing import cast
 
 import numpy as np
+from scipy.special import chdtri
 
 from .._data.groups import Groups
 from .._solver.batch import Array
@@ -27,6 +28,8 @@ from .mean_fit import LEAST_UNEXPLAINED, MeanFit
 LEAST_DETERMINED = 0.01
 # Rows that agree exactly within groups must still leave the shape of a curve some noise.
 MOST_CORRELATION = 0.999
+# Small groups' own planes fit well by chance, so only what is sure at this level counts.
+SURE_LEVEL = 0.95
 
 
 @dataclass(frozen=True)
@@ -150,7 +153,10 @@ class Dependence:
                 total, n_total = total + np.sum(errors**2), n_total + rows.size
                 left += np.sum(errors**2) - np.sum(np.einsum("ogn,gnk->ogk", errors, axes) ** 2)
                 n_left += spare * len(rows)
-        return max(1 - left / n_left * n_total / total if total > 0 else 0.0, self.correlation)
+        if not total > 0:
+            return self.correlation
+        most_left = left / chdtri(n_left, SURE_LEVEL)
+        return max(1 - most_left * n_total / total, self.correlation)
 
     @cached_property
     def _mean_squares(self) -> tuple[float, float]:
