@@ -267,10 +267,9 @@ def outcome(seed):
             # A copy goes through the saved form.
             saved = call(copy.deepcopy(model)) if seed % 4 == 0 else limits
         except Exception as error:
-            if isinstance(error, ValueError) and any(
-                text in str(error) for text in EXPECTED_REFUSALS
-            ):
-                return "refused"
+            reasons = [text for text in EXPECTED_REFUSALS if text in str(error)]
+            if isinstance(error, ValueError) and reasons:
+                return f"refused: {reasons[0]}"
             place = traceback.extract_tb(error.__traceback__)[-1]
             return f"FAULT {error!r} in {place.name}, line {place.lineno}"
     if time.process_time() - start > SLOW_SECONDS:

@@ -97,3 +97,18 @@ def test_a_profile_copes_with_more_weights_than_rows():
     with pytest.warns(UserWarning, match="two parts"):
         limits = model.parameter_interval("profile")
     assert np.isinf(limits).any() and not np.isnan(limits).any()
+
+
+def test_wald_limits_are_infinite_where_the_curve_is_flat_beside_its_doubt():
+    X, y = s_curve(noise=0.3)
+    model = ESTIMATORS["curve"]().fit(X, y)
+    nearly_top = model.params_[0] + model.params_[1] * (1 - 1e-9)
+    assert model.inverse_interval(nearly_top, "wald")[1:] == (-np.inf, np.inf)
+
+
+def test_blocks_resample_a_fit_that_has_lost_rank():
+    X, y = s_curve()
+    model = CurveRegressor(lambda x, a, b, c: a + b * c * x, [0, 1, 1], n_init=1).fit(X, y)
+    assert np.isfinite(
+        model.predict_interval(X, "basic", resampling="blocks", n_resamples=59)
+    ).all()

@@ -169,7 +169,7 @@ class _Readings:
             return [branch.limit(self._band, y, x, outward, accuracy) for outward in (-1, 1)]
         estimate = estimate_readings(fit, self.rows(x), self.sigma, self.counts)
         half_width = (critical_values(fit, estimate, self.request.level) * estimate.deviation)[0]
-        reach = branch.reach(y, half_width * fit.scaling.y_scale)
+        reach = branch.reach(y, x, half_width * fit.scaling.y_scale)
         return [x - reach, x + reach]
 
     def _band(self, x: Array, readings: Array) -> Array:

@@ -123,10 +123,12 @@ class Branch:
         )
         return limits
 
-    def reach(self, y: Array, half_width: Array) -> Array:
+    def reach(self, y: Array, x: Array, half_width: Array) -> Array:
         """Wald's half-width in x: that in y, over the curve's slope."""
-        below, above = (self.solve(y + side * SLOPE_STEP * half_width) for side in (-1, 1))
-        return np.where(np.isinf(half_width), np.inf, np.abs(above - below) / (2 * SLOPE_STEP))
+        moves = np.abs([self.solve(y + side * SLOPE_STEP * half_width) - x for side in (-1, 1)])
+        # If even so small a step leaves the curve's range, the curve is as good as flat.
+        flat = np.isnan(moves).any(axis=0) & ~np.isnan(half_width)
+        return np.where(flat, np.inf, moves.mean(axis=0) / SLOPE_STEP)
 
 
 def _grid_around(knots: Array) -> Array:

@@ -105,7 +105,7 @@ class SerialDraws:
         order = np.argsort(fit.sample.source_index)
         axes, basis = determined_directions(fit)
         decay = 1 - np.sum(basis**2, axis=0)
-        decay = np.where(decay > UNDECAYED, decay, 0)
+        decay = np.where((decay > UNDECAYED) & fit.members.penalty.any(), decay, 0)
         basis = basis.reshape(*weights.shape, -1) * (weights / np.sqrt(fit.precision))[..., None]
         responses = fit.residuals * weights
         if decay.any():
