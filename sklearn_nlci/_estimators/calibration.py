@@ -166,7 +166,7 @@ class _Readings:
         fit, method = self.analysis.fit, self.request.method
         if method != "wald":
             accuracy = PROFILE_ACCURACY if method == "profile" else FULL_ACCURACY
-            return [branch.limit(self._band, y, x, outward, accuracy) for outward in (-1, 1)]
+            return list(branch.limits(self._band, y, x, accuracy))
         estimate = estimate_readings(fit, self.rows(x), self.sigma, self.counts)
         half_width = (critical_values(fit, estimate, self.request.level) * estimate.deviation)[0]
         reach = branch.reach(y, x, half_width * fit.scaling.y_scale)

@@ -100,28 +100,36 @@ class Branch:
         x[reached] = _crossing(lambda x, _: self.curve(x), y[reached], *cells, FULL_ACCURACY)
         return x
 
-    def limit(self, band: Band, y: Array, x: Array, outward: int, accuracy: float) -> Array:
-        """Walk out from each estimate ``x`` to where the band first leaves its y."""
-        side, away = int(outward * self.direction < 0), self.grid[::outward]
-        start = np.searchsorted(outward * away, outward * x, side="right")
-        exits, walking, done = np.full(len(y), -1), np.flatnonzero(start < len(away)), 0
+    def limits(self, band: Band, y: Array, x: Array, accuracy: float) -> Array:
+        """``(2, k)``: walk both ways from each estimate ``x``, until the band leaves its y."""
+        grid, last = self.grid, len(self.grid) - 1
+        start = np.r_[grid.searchsorted(x) - 1, grid.searchsorted(x, side="right")]
+        outward, readings = np.repeat([-1, 1], len(y)), np.tile(np.arange(len(y)), 2)
+
+        def margins(at: Array, walks: Array) -> Array:
+            """How far each walk's y is inside the edge of the band that it nears."""
+            lower, upper = band(at, readings[walks]).T - y[readings[walks]]
+            return np.where(outward[walks] * self.direction < 0, upper, -lower)
+
+        exits, done = np.full(len(start), -1), 0
+        walking = np.flatnonzero((start >= 0) & (start <= last))
         # In growing strides, since a profile far from the data is slow and seldom needed.
         while len(walking):
             steps = np.arange(done, 2 * done + 1)
-            places = np.minimum(start[walking, None] + steps, len(away) - 1)
-            edges = band(away[places.ravel()], walking.repeat(len(steps)))[:, side]
-            margins = (edges.reshape(places.shape) - y[walking, None]) * (1 if side else -1)
+            places = np.clip(start[walking, None] + outward[walking, None] * steps, 0, last)
+            inside = margins(grid[places.ravel()], walking.repeat(len(steps))) >= 0
             # NaN counts as a crossing, so that the search for it fails and says so.
-            excluded = ~(margins >= 0)
+            excluded = ~inside.reshape(places.shape)
             left = excluded.any(axis=1)
             exits[walking[left]] = places[left, excluded[left].argmax(axis=1)]
-            walking, done = walking[~left & (places[:, -1] < len(away) - 1)], steps[-1] + 1
-        limits, found = np.full(len(y), outward * np.inf), np.flatnonzero(exits >= 0)
-        near = np.where(exits == start, x, away[exits - 1])[found]
+            ended = places[:, -1] == np.where(outward[walking] < 0, 0, last)
+            walking, done = walking[~left & ~ended], steps[-1] + 1
+        limits, found = outward * np.inf, np.flatnonzero(exits >= 0)
+        near = np.where(exits == start, x[readings], grid.take(exits - outward, mode="clip"))[found]
         limits[found] = _crossing(
-            lambda x, k: band(x, found[k])[:, side], y[found], near, away[exits[found]], accuracy
+            lambda at, k: margins(at, found[k]), 0 * near, near, grid[exits[found]], accuracy
         )
-        return limits
+        return limits.reshape(2, -1)
 
     def reach(self, y: Array, x: Array, half_width: Array) -> Array:
         """Wald's half-width in x: that in y, over the curve's slope."""
