@@ -21,8 +21,8 @@ QUERY = np.array([[-1.0], [0.5], [4.0]])
 def fitted_models():
     x = np.linspace(-3, 3, 30)
     X, Y = (x[:, None], np.random.default_rng(0).normal(np.tanh(x), 0.05 * (3.5 + x), (2, 30)).T)
-    rng, groups = np.random.default_rng(1), np.arange(30) % 15
-    shifted, sharp = Y[:, 0] + rng.normal(0, 0.2, 15)[groups], rng.normal(np.tanh(x), 0.02)
+    rng, groups = np.random.default_rng(1), np.arange(30) % 24
+    shifted, sharp = Y[:, 0] + rng.normal(0, 0.2, 24)[groups], rng.normal(np.tanh(x), 0.02)
     start, skewed = [-1, 2, 0, 2], np.geomspace(0.05, 50, 60)[:, None] - 2
     proportional = (2.2 + 2 * np.tanh(x)) * rng.normal(1, 0.1, 30)
     sales = np.exp(np.arange(48) / 30 + np.sin(np.arange(48) * np.pi / 6) / 3)
