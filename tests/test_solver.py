@@ -1,5 +1,7 @@
 """The solver's shortcuts, each against the plain arithmetic."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -8,6 +10,7 @@ from scipy.optimize import curve_fit
 from sklearn_nlci import CurveRegressor
 from sklearn_nlci._inference.bootstrap import _order_statistics
 from sklearn_nlci._models.network import Network
+from sklearn_nlci._solver.marquardt import solve
 from sklearn_nlci._solver.problem import Problem
 from sklearn_nlci._solver.second_order import Expansion
 
@@ -49,3 +52,15 @@ def test_order_statistics_are_numpys_quantiles(size, levels):
     samples[0, 0, 1] = np.nan
     expected = np.quantile(samples, levels, axis=2, method="weibull").transpose(1, 2, 0)
     assert_allclose(_order_statistics(samples, np.array(levels)), expected)
+
+
+def test_a_narrow_curved_valley_is_followed_in_long_steps():
+    def valley(x, a, b):
+        return (1 - x) * a + x * 1e4 * (b - np.exp(a))
+
+    x = np.array([0.0, 0, 1, 1])
+    fit = CurveRegressor(valley, [0.1, 1]).fit(x[:, None], [-0.1, 0.1, -0.1, 0.1])._fit
+    problem = replace(fit.problem, targets=5 * (1 - x)[None, None])
+    solution = solve(problem, fit.members.theta, tol=1e-10, max_iter=1000)
+    assert_allclose(solution.theta[0], [5, np.exp(5)], rtol=1e-6)
+    assert solution.n_iter[0] < 300  # straight steps take over a thousand

@@ -4,6 +4,9 @@ With ``b = J'e - L theta``, a step solves ``(J'J + L + mu D) step = b``. The dam
 ``mu`` follows the ratio of the gain in ``F`` to the gain that the linearisation
 predicted. ``D`` is nearly zero for linear parameters, which each trial point solves for exactly.
 
+A search that goes on for long is in a curved valley, where straight steps must be tiny. Each is
+then bent by a second step from its end, to the same purpose as a geodesic acceleration.
+
 References
 ----------
 Nielsen, H. B. (1999). Damping parameter in Marquardt's method. Report IMM-REP-1999-05.
@@ -19,7 +22,7 @@ from .bounds import bounded_step
 from .normal_equations import factorise, gram_diagonal
 from .problem import Linearisation, Problem
 from .second_order import Expansion
-from .stopping import StoppingRules
+from .stopping import CRAWL_STEPS, StoppingRules
 
 # Starts far from a minimum need caution; refits start where Gauss-Newton works.
 COLD_DAMPING = 1e-2
@@ -30,6 +33,8 @@ MIN_DAMPING, MAX_DAMPING = 1e-17, 1e30
 FASTEST_FALL = 0.2
 # Linear parameters need only enough damping to keep the system definite.
 LINEAR_DAMPING = 1e-8
+# The step back to a valley's floor has this many times the damping, so that it goes no further on.
+RETURN_DAMPING = 30.0
 
 
 class Solution(NamedTuple):
@@ -62,18 +67,21 @@ class Search:
 
     def propose(self) -> tuple[Array, Array]:
         """The next step, and the gain in cost that it predicts."""
-        point, penalty = self.point, self.problem.penalty
-        slope = point.gradient - penalty * point.theta
-        ridge = self.damping[:, None] * self.scale
-        if (bounds := self.problem.model.bounds) is not None:
-            return bounded_step(point.system, ridge + penalty, slope, point.theta, bounds)
-        step = factorise(point.system, ridge + penalty).solve(slope)
-        return step, dot(step, slope + ridge * step)
+        return self._step_from(self.point, self.damping)
 
-    def attempt(self, step: Array, gain: Array, reuse_system: bool = False) -> Array:
-        """Take each step that lowers its cost, and return the ratios to ``gain``."""
+    def attempt(
+        self, step: Array, gain: Array, reuse_system: bool = False, bend: bool = False
+    ) -> Array:
+        """Take each step that lowers its cost, and return the ratios to ``gain``.
+
+        With ``bend``, each is followed by one that goes back down to the floor of its valley.
+        """
         system = self.point.system if reuse_system else None
         theta = self.problem.model.confined(self.point.theta + step)
+        if bend:
+            middle = self.problem.linearise(theta, self.cost + np.inf)
+            back = self._step_from(middle, RETURN_DAMPING * self.damping)[0]
+            theta = self.problem.model.confined(middle.theta + np.nan_to_num(back))
         trial = self.problem.linearise(theta, self.cost, system)
         cost = self.problem.cost(trial.theta, trial.rss)
         ratio = (self.cost - cost) / gain
@@ -102,6 +110,15 @@ class Search:
         """Carry on with the same data, under another penalty or precision."""
         self.problem = problem
         self.cost = self.problem.cost(self.point.theta, self.point.rss)
+
+    def _step_from(self, point: Linearisation, damping: Array) -> tuple[Array, Array]:
+        penalty = self.problem.penalty
+        slope = point.gradient - penalty * point.theta
+        ridge = damping[:, None] * self.scale
+        if (bounds := self.problem.model.bounds) is not None:
+            return bounded_step(point.system, ridge + penalty, slope, point.theta, bounds)
+        step = factorise(point.system, ridge + penalty).solve(slope)
+        return step, dot(step, slope + ridge * step)
 
     def _adapt_damping(self, step: Array, gain: Array, ratio: Array, accepted: Array) -> None:
         """Nielsen's rule: fall smoothly with the ratio, and rise ever faster on failure."""
@@ -183,7 +200,8 @@ def solve(
             active, step = active[rest], take(step, rest, search.order)
             gain, ratio = gain[rest], ratio[rest]
         reuse = reuse_gram and iteration % 2 == 1 and _mostly_steady(gain, search.cost, ratio)
-        ratio = search.attempt(step, gain, reuse)
+        bend = iteration >= CRAWL_STEPS and not problem.penalty.any()
+        ratio = search.attempt(step, gain, reuse and not bend, bend)
         rules.observe(ratio, search.damping > WARM_DAMPING)
     return solution
 

@@ -39,6 +39,8 @@ MAX_SPAN = 100
 FAR, HORIZON = 30, 1e6
 # A profile is level if this many more strides like the last would stay inside.
 LEVEL_STRIDES = 10
+# A parameter that has moved this far has a derivative whose square is about to leave the floats.
+MAX_DECADES = 140
 
 StrideCap = Callable[[Limits, Point], Array]
 
@@ -71,9 +73,10 @@ def walk(
             if confirmed.all():
                 break
             point = point.select(state.keep(~confirmed))
-        is_open = state.learn_from(point)
+        spent = state.is_out_of_range(point)
+        is_open = state.learn_from(point) | (spent & state.has_no_end_in_sight())
         reached.store(state.index, state.inside)
-        if (ended := is_open | state.at_wall()).any():
+        if (ended := is_open | spent | state.at_wall()).any():
             result[state.index[ended]] = np.where(is_open, np.inf, state.inside.distance)[ended]
             if ended.all():
                 break
@@ -82,9 +85,8 @@ def walk(
             state.longest = cap(state.limits, state.inside)
             state.stride = np.fmin(state.stride, state.longest)
     else:
-        # A valley can be too narrow to follow far. One that is still level has no end in sight.
         if max_rounds == MAX_ROUNDS:
-            result[state.index[state.is_level() & (state.inside.distance > state.size)]] = np.inf
+            result[state.index[state.has_no_end_in_sight()]] = np.inf
     return result, reached
 
 
@@ -144,6 +146,16 @@ class _Walk:
     def is_level(self) -> Array:
         """Whether many more strides like the last would stay inside."""
         return self.inside.ratio**2 + LEVEL_STRIDES * self.last_rise < 1
+
+    def has_no_end_in_sight(self) -> Array:
+        """For a valley that cannot be followed further: whether it is level, and far out."""
+        return self.is_level() & (self.inside.distance > self.size)
+
+    def is_out_of_range(self, point: Point) -> Array:
+        """Whether a stride fell short where a parameter has run to the end of the arithmetic."""
+        decades = np.abs(np.log10(np.abs(self.inside.theta / self.limits.theta)))
+        ran_off = ((decades > MAX_DECADES) & np.isfinite(decades)).any(axis=1)
+        return ran_off & (point.distance - self.inside.distance < self.stride / 2)
 
     def at_wall(self) -> Array:
         distance = self.inside.distance
