@@ -181,13 +181,15 @@ def test_what_a_square_root_puts_below_zero_falls_on_zero(straight):
     assert_allclose(predict_distribution(model, QUERY).cdf(0), below, atol=1e-12)
 
 
-def test_the_mean_of_a_mostly_zero_amount_survives_its_logarithm():
+def test_a_mostly_zero_amount_survives_its_logarithm():
     rng, x = np.random.default_rng(0), np.linspace(-1, 1, 600)
     chance = stats.logistic.cdf(2 * x - 1.5)
     y = (rng.random(600) < chance) * rng.lognormal(4 + x, 0.5)
     model = transformed(LogisticSumRegressor(random_state=0), func=np.log1p, inverse_func=np.expm1)
     amounts = predict_distribution(model.fit(x[:, None], y), x[:, None])
     size = stats.lognorm(0.5, scale=np.exp(4 + x))
+    upper = amounts.ppf(0.975)
+    assert np.mean(chance * size.sf(upper)) < 0.04 and upper.max() < 10 * y.max()
     mean = chance * size.mean()
     deviation = np.sqrt(chance * (size.var() + size.mean() ** 2) - mean**2)
     for found, expected in ((amounts.mean(), mean), (amounts.std(), deviation)):

@@ -15,10 +15,11 @@ Duan, N. (1983). Journal of the American Statistical Association, 78, 605-610.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import softmax, stdtrit
+from scipy.special import softmax, stdtr, stdtrit
 
 from .._fitting.record import Fit
 from .._noise.support import ROWS_ON_A_BOUND
@@ -38,6 +39,8 @@ LEAST_CHANCE = 1e-6
 ROUNDS_TO_ONE = 0.51
 # Silverman's rule for a kernel over ranks, which are uniform from zero to one.
 BANDWIDTH = 0.3
+# Knots are closer than that kernel is wide. Fewer rows off a bound than this do not show a spread.
+N_KNOTS, FEWEST_OTHERS = 21, 10
 # A chance of exactly zero or one has no t score.
 EPSILON = np.finfo(float).eps
 
@@ -52,7 +55,7 @@ class Atom:
     least: float  # the least distance of an observation that is not on it
     most: float
     typical: float
-    others: Array  # (2, k) rows that are not on it: their held-out means, rising, and responses
+    others: Array  # (3, k) the rows off it: held-out means, which rise; responses; noise levels
     law: tuple[float, ...] = ()
 
     def room(self, mean: Array) -> Array:
@@ -67,18 +70,46 @@ class Atom:
         return np.clip(np.minimum(chance, 1) @ WEIGHTS, EPSILON, 1 - EPSILON)
 
     def outcomes(self, mean: Array, error: Array) -> tuple[Array, Array]:
-        """``(n, 1 + k)`` values and their chances: the bound, and the `others` of like mean.
+        """``(n, 1 + k)`` values and their chances: the bound, and then `_alike`."""
+        distances, weights = self._alike(mean)
+        leaving = self.chance_of_leaving(mean, error)[:, None]
+        values = self.bound + self.inward * np.insert(distances, 0, 0, axis=1)
+        return values, np.hstack([1 - leaving, leaving * weights])
 
-        Those are moved along their trend to each mean, as in Duan's (1983) smearing estimate.
+    def farthest(self, mean: Array, error: Array, noise: Array, shares: Array) -> Array:
+        """Distances that at most ``(n, k)`` shares of the responses off the bound can pass.
+
+        This is Cantelli's inequality, so it holds for any shape.
         """
-        means, responses = self.others
+        knots, middles, variances, noises = self._moments
+        # Beyond the means that were seen, the other rows say ever less.
+        unseen = np.abs(mean - np.clip(mean, *knots[[0, -1]]))
+        noisier = np.maximum(noise**2 / np.interp(mean, knots, noises), 1)
+        variance = noisier * np.interp(mean, knots, variances) + error**2 + unseen**2
+        middle = np.interp(mean, knots, middles) + unseen
+        return middle[:, None] + np.sqrt(variance[:, None] * np.maximum(1 / shares - 1, 0))
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array, Array, Array]:
+        """Knots; a new distance's mean and variance at each; and like rows' noise variance."""
+        knots = np.quantile(self.others[0], np.linspace(0, 1, N_KNOTS))
+        distances, weights = self._alike(knots)
+        middles, overlap = np.sum(weights * distances, axis=1), np.sum(weights**2, axis=1)
+        variances = np.sum(weights * (distances - middles[:, None]) ** 2, axis=1)
+        variances *= (1 + overlap) / (1 - overlap)
+        return knots, middles, variances, weights @ self.others[2] ** 2
+
+    def _alike(self, mean: Array) -> tuple[Array, Array]:
+        """``(n, k)`` distances of the `others`, and weights that favour those of like mean.
+
+        They are moved along their trend to each mean, as in Duan's (1983) smearing estimate.
+        """
+        means, responses, _ = self.others
         centred, ranks = means - means.mean(), np.linspace(0, 1, len(means))
         slope = np.clip(centred @ responses / (centred @ centred + EPSILON), 0, 1)
-        values = self.bound + self.inward * self.room(responses + slope * (mean[:, None] - means))
         gaps = (np.interp(mean, means, ranks)[:, None] - ranks) / (BANDWIDTH * len(means) ** -0.2)
-        leaving = self.chance_of_leaving(mean, error)[:, None]
-        chances = np.hstack([1 - leaving, leaving * softmax(-(gaps**2) / 2, axis=1)])
-        return np.insert(values, 0, self.bound, axis=1), chances
+        distances = self.room(responses + slope * (mean[:, None] - means))
+        return distances, softmax(-(gaps**2) / 2, axis=1)
 
 
 def hurdle_outcomes(fit: Fit, estimate: Estimate) -> Iterator[tuple[int, slice, Array, Array]]:
@@ -107,8 +138,13 @@ def with_atoms(fit: Fit, estimate: Estimate, scores: Array, values: Array) -> Ar
         centre = estimate.centre[k]
         step = ROUNDS_TO_ONE / fit.scaling.y_scale[k] if fit.whole_numbers[k] else 2 * fit.rounding
         nearest = (inward * centre - atom.room(centre) + step)[:, None]
-        moved[k] = inward * np.maximum(inward * moved[k], nearest)
-        chance = atom.chance_of_leaving(centre, errors[k])
+        chance, inwards = atom.chance_of_leaving(centre, errors[k]), inward * moved[k]
+        # The rows on the bound widen the shape, which can then reach far past all the others.
+        if len(atom.others[0]) >= FEWEST_OTHERS:
+            shares = stdtr(estimate.dof[k, :, None], -inward * scores[k]) / chance[:, None]
+            most = inward * atom.bound + atom.farthest(centre, errors[k], estimate.noise[k], shares)
+            inwards = np.fmin(inwards, most)
+        moved[k] = inward * np.maximum(inwards, nearest)
         on_bounds.append(inward * scores[k] <= -stdtrit(estimate.dof[k], chance)[:, None])
     for atom, on_bound in zip(atoms, on_bounds):
         moved[atom.output][on_bound] = -atom.inward * np.inf
@@ -129,12 +165,13 @@ def _find_atoms(fit: Fit) -> list[Atom]:
     used = np.random.default_rng(0).permutation(len(Y))[:MOST_ROWS]
     targets, edges = fit.scaling.targets(Y)[0], fit.scaling.targets(bounds)[0]
     held_out = (targets - fit.uncertainty.held_out_residuals())[:, used]
-    errors = _doubt_about_mean(fit.estimate_response(fit.sample.X[used], fit.sample.typical_sigma))
+    estimate = fit.estimate_response(fit.sample.X[used], fit.sample.sigma[used])
+    errors = _doubt_about_mean(estimate)
     atoms = []
     for side, k in np.argwhere(found):
         left, distances = Y[:, k] != bounds[side, k], np.abs(targets[k] - edges[k, side])
         sizes = distances[left].min(), distances.max(), distances.mean()
-        others = np.array([held_out[k], targets[k, used]])[:, left[used]]
+        others = np.array([held_out[k], targets[k, used], estimate.noise[k]])[:, left[used]]
         atom = Atom(k, 1 - 2 * side, edges[k, side], *sizes, others[:, others[0].argsort()])
         atoms.append(_fitted(atom, held_out[k], errors[k], left[used]))
     return atoms
