@@ -26,7 +26,7 @@ from .profile.branches import quick_limits
 from .profile.challenge import at_wall, challenge
 from .profile.limits import is_resolved
 from .profile.pinned import Limits
-from .profile.region import near_one, through_infinity
+from .profile.region import TANGLED, near_one, through_infinity
 from .profile.tasks import Task, walk_own_branch
 from .profile.walk import FIRST_STEPS
 from .steep_bounds import functions_are_steep, near_steep_bound, near_steep_bounds
@@ -153,7 +153,9 @@ class _Batch:
             if not len(places[0]):
                 continue
             limits = replace(task.limits, max_iter=min(task.limits.max_iter, FIRST_STEPS))
-            distance, ends, regular = quick_limits(limits, task.root, task.guess, task.size, False)
+            distance, ends, regular = quick_limits(
+                limits, task.root, task.guess, task.size, TANGLED
+            )
             if cells is wanted:
                 distances[places], regular = distance, regular & ~at_wall(ends)
             else:

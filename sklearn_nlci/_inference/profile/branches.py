@@ -4,12 +4,14 @@ Most profiles end near the linearised limit, and Newton's method finds them in a
 The others are walked from the estimate in short strides, so that none leaps a ridge.
 """
 
+from functools import partial
+
 import numpy as np
 
 from ..._solver.batch import Array, apply, dot
 from ..._solver.normal_equations import gram_diagonal
 from .pinned import Limits, Point
-from .walk import MAX_ROUNDS, walk
+from .walk import walk
 
 QUICK_ROUNDS = 6
 # A limit within this factor of the linearised one belongs to a regular profile.
@@ -23,17 +25,18 @@ SLIGHT_DAMPING = 1e-14
 
 
 def quick_limits(
-    limits: Limits, root: Array, guess: Array, size: Array, persist: bool
+    limits: Limits, root: Array, guess: Array, size: Array, factor: float | None
 ) -> tuple[Array, Point, Array]:
-    """Newton's method from the linearised limits: distances, end points, and which are regular."""
+    """Newton's method from the linearised limits: distances, end points, and which are regular.
+
+    A limit is given up after a few rounds, or beyond ``factor`` times its guess. With None, never.
+    """
     minimum = limits.at_minimum()
     whitened = apply(root.swapaxes(1, 2), limits.outward_gradients(minimum.theta), "C")
     variance = dot(whitened, whitened) + limits.noise
     start = limits.theta + apply(root, whitened, "C") * (guess / variance)[:, None]
-    rounds = MAX_ROUNDS if persist else QUICK_ROUNDS
-    distance, point = walk(
-        limits, minimum, guess, np.fmax(size, guess), first_start=start, max_rounds=rounds
-    )
+    run = partial(walk, limits, minimum, guess, np.fmax(size, guess), first_start=start)
+    distance, point = run(max_rounds=QUICK_ROUNDS, furthest=factor * guess) if factor else run()
     return distance, point, np.abs(np.log(distance / guess)) < np.log(REGULAR)
 
 

@@ -36,7 +36,7 @@ def has_tangled_region(fit: Fit) -> bool:
     rises = fit.problem.sum_of_squares(np.vstack([theta + axes, theta - axes])) - task.limits.cost
     if near_one(rises / threshold):
         return False
-    distance = quick_limits(task.limits, task.root, task.guess, task.size, persist=False)[0]
+    distance = quick_limits(task.limits, task.root, task.guess, task.size, TANGLED)[0]
     return not near_one(distance / task.guess)
 
 

@@ -10,7 +10,7 @@ from ..._fitting.refitting import damping_like_decay
 from ..._solver.batch import Array, take
 from ..._uncertainty.covariance import factor_covariance
 from ..._uncertainty.estimate import Estimate
-from .branches import careful_limits, quick_limits
+from .branches import REGULAR, careful_limits, quick_limits
 from .challenge import at_wall, function_gives_up
 from .pinned import Limits, Point
 
@@ -88,7 +88,7 @@ def walk_own_branch(trust_quick: bool, task: Task) -> tuple[Array, Point, Array,
     """Distances, end points, sizes, and which profiles are regular."""
     limits, size = task.limits, task.size.copy()
     distance, point, regular = quick_limits(
-        limits, task.root, task.guess, size, persist=trust_quick
+        limits, task.root, task.guess, size, None if trust_quick else REGULAR
     )
     if not trust_quick and len(again := np.flatnonzero(~regular)):
         distance[again], ends, size[again] = careful_limits(limits.select(again), size[again])
@@ -96,7 +96,7 @@ def walk_own_branch(trust_quick: bool, task: Task) -> tuple[Array, Point, Array,
         # Short strides can stall where a slope is infinite, as a root's is at zero. Long ones pass.
         if len(lost := again[np.isnan(distance[again])]):
             far = limits.select(lost), take(task.root, lost), task.guess[lost], size[lost]
-            distance[lost], ends, _ = quick_limits(*far, persist=True)
+            distance[lost], ends, _ = quick_limits(*far, None)
             point.store(lost, ends)
     # A parameter that the data leave free, as either factor of a product, is not held by zero.
     at_zero = np.abs(limits.centre + limits.signs * distance) < limits.accuracy * size

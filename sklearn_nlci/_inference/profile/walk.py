@@ -55,10 +55,12 @@ def walk(
     cap: StrideCap | None = None,
     max_rounds: int = MAX_ROUNDS,
     damping: float = WARM_DAMPING,
+    furthest: Array | None = None,
 ) -> tuple[Array, Point]:
     """Each limit's distance, NaN if the walk did not end; and the last point that it reached.
 
-    ``size`` is what counts as a long way for each quantity. ``cap`` may shorten the strides.
+    ``size`` is what counts as a long way for each quantity. ``cap`` may shorten the strides. A walk
+    that passes ``furthest`` is given up.
     """
     result, reached = np.full(len(limits), np.nan), inside.select(np.arange(len(limits)))
     state = _Walk(limits, reached, stride, size, first_start)
@@ -76,8 +78,11 @@ def walk(
         spent = state.is_out_of_range(point)
         is_open = state.learn_from(point) | (spent & state.has_no_end_in_sight())
         reached.store(state.index, state.inside)
-        if (ended := is_open | spent | state.at_wall()).any():
-            result[state.index[ended]] = np.where(is_open, np.inf, state.inside.distance)[ended]
+        ended = is_open | spent | state.at_wall()
+        result[state.index[ended]] = np.where(is_open, np.inf, state.inside.distance)[ended]
+        if furthest is not None:
+            ended |= state.inside.distance > furthest[state.index]
+        if ended.any():
             if ended.all():
                 break
             state.keep(~ended)
