@@ -26,7 +26,7 @@ from ..delta import limits_from_deviations
 from .challenge import at_wall, challenge
 from .jumps import on_a_jump
 from .pinned import Limits, Point
-from .region import has_tangled_region, landmarks
+from .region import has_tangled_region, landmarks, shared_walk
 from .tasks import Minima, Task, make_task, walk_own_branch
 
 # The work of one step of a task, the most limits in one, and the steps that a limit takes.
@@ -78,7 +78,9 @@ def is_resolved(scale: Array, threshold: Array, cost: Array, rounding: Array | f
 def _find_all(fit: Fit, tasks: list[Task], workers: Workers) -> list[Array]:
     """Each task's distances. Other solutions are sought only if some limit is in doubt."""
     counted = fit.uncertainty.counts_other_minima
-    walks = workers.map(partial(walk_own_branch, counted), tasks, "profile")
+    alone = len(tasks) == 1 and not counted
+    walk = partial(shared_walk, fit) if alone else partial(walk_own_branch, counted)
+    walks = workers.map(walk, tasks, "profile")
     distances = [distance for distance, *_ in walks]
     for task, (distance, point, *_) in zip(tasks, walks):
         stopped = np.isnan(distance) | (at_wall(point) & np.isfinite(distance))

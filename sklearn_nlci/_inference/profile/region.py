@@ -3,15 +3,18 @@
 Limits ask these questions of the fit and not of each other, so that none depends on its company.
 """
 
+from typing import cast
+
 import numpy as np
 
 from ..._fitting.record import Fit
+from ..._models.quantity import ParameterValues
 from ..._solver.batch import Array
 from ..bands import critical_values
 from .branches import quick_limits
 from .challenge import CHALLENGE_STEPS, is_mirrored
 from .pinned import Limits
-from .tasks import Task, make_task, walk_own_branch
+from .tasks import Task, Walked, make_task, walk_own_branch
 
 # A region is tangled if, at this level, a parameter's limit is this factor from the linearised one.
 LEVEL, TANGLED = 0.95, 3.0
@@ -29,7 +32,7 @@ def has_tangled_region(fit: Fit) -> bool:
     rivals, theta = fit.members.rivals, fit.members.theta
     if fit.covariance.null_space.size or (rivals is not None and len(rivals)):
         return True
-    task = _parameter_task(fit)
+    task = fit.remembered(_parameter_task)
     # Refits are needless if the cost rises as it should along the axes of the linearised region.
     threshold = task.limits.threshold.max()
     axes = task.root[0].T * np.sqrt(threshold)
@@ -45,13 +48,25 @@ def landmarks(fit: Fit) -> Array:
     others = fit.other_solutions
     if fit.model.n_params > MAX_PROFILED:
         return others
-    task = _parameter_task(fit)
-    distance, ends, *_ = walk_own_branch(False, task)
+    task = fit.remembered(_parameter_task)
+    distance, ends, *_ = fit.remembered(_parameter_walk)
     found = [others, ends.theta]
     if len(open_ends := np.flatnonzero(np.isinf(distance))):
         found.append(through_infinity(task.limits.select(open_ends), ends.theta[open_ends]))
     theta = np.vstack(found)
     return theta[np.isfinite(theta).all(axis=1)]
+
+
+def shared_walk(fit: Fit, task: Task) -> Walked:
+    """`walk_own_branch`, done only once if `landmarks` needs the very same limits."""
+    asked = task.limits
+    if isinstance(asked.quantity, ParameterValues):
+        own = fit.remembered(_parameter_task).limits
+        same = np.array_equal(asked.quantity.slopes, cast(ParameterValues, own.quantity).slopes)
+        if same and np.array_equal(asked.signs * asked.threshold, own.signs * own.threshold):
+            walked = fit.remembered(_parameter_walk)
+            return walked._replace(distance=walked.distance.copy())
+    return walk_own_branch(False, task)
 
 
 def through_infinity(limits: Limits, ends: Array) -> Array:
@@ -84,6 +99,10 @@ def regions_apart(fit: Fit, limits: Array, level: float) -> list[str]:
             if not is_mirrored(own, others[found], reach).all():
                 names.append(fit.parameters.names[j])
     return names
+
+
+def _parameter_walk(fit: Fit) -> Walked:
+    return walk_own_branch(False, fit.remembered(_parameter_task))
 
 
 def _parameter_task(fit: Fit, level: float = LEVEL) -> Task:

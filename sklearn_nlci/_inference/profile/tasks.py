@@ -25,6 +25,13 @@ class Task(NamedTuple):
     room: Array  # its distance to the quantity's bound
 
 
+class Walked(NamedTuple):
+    distance: Array
+    ends: Point
+    size: Array  # by which each was judged
+    regular: Array
+
+
 class Minima(NamedTuple):
     """Of each member."""
 
@@ -84,8 +91,7 @@ def make_task(
     return Task(limits, root[None], np.where(size > 0, size, 1), guess, room)
 
 
-def walk_own_branch(trust_quick: bool, task: Task) -> tuple[Array, Point, Array, Array]:
-    """Distances, end points, sizes, and which profiles are regular."""
+def walk_own_branch(trust_quick: bool, task: Task) -> Walked:
     limits, size = task.limits, task.size.copy()
     distance, point, regular = quick_limits(
         limits, task.root, task.guess, size, None if trust_quick else REGULAR
@@ -104,4 +110,4 @@ def walk_own_branch(trust_quick: bool, task: Task) -> tuple[Array, Point, Array,
     # A model can be singular on its bound, which a walk then nears and never reaches.
     distance[at_wall(point) & (point.distance > NEARLY * task.room)] = np.inf
     distance[function_gives_up(limits, distance, point)] = np.nan
-    return distance, point, size, regular
+    return Walked(distance, point, size, regular)
