@@ -10,6 +10,7 @@ from scipy.optimize import curve_fit
 from sklearn_nlci import CurveRegressor
 from sklearn_nlci._inference.bootstrap import _order_statistics
 from sklearn_nlci._models.network import Network
+from sklearn_nlci._models.separable import Separable
 from sklearn_nlci._solver.marquardt import solve
 from sklearn_nlci._solver.problem import Problem
 from sklearn_nlci._solver.second_order import Expansion
@@ -64,3 +65,17 @@ def test_a_narrow_curved_valley_is_followed_in_long_steps():
     solution = solve(problem, fit.members.theta, tol=1e-10, max_iter=1000)
     assert_allclose(solution.theta[0], [5, np.exp(5)], rtol=1e-6)
     assert solution.n_iter[0] < 300  # straight steps take over a thousand
+
+
+@pytest.mark.parametrize("offset", [0.0, 1e6])
+def test_one_stacked_call_finds_the_linear_parameters(offset):
+    def decay(x, height, floor, rate):
+        return height * np.exp(-rate * x) + floor + offset
+
+    x, rates = np.linspace(0, 4, 12), np.array([[0.5], [2.0]])
+    y = np.random.default_rng(0).normal(decay(x, 3, 1, 1), 0.1)
+    curve = CurveRegressor(decay, [3, 1, 1]).fit(x[:, None], y)._fit.model
+    linear, inputs = np.array([True, True, False]), np.tile(x, (2, 1, 1))
+    model = Separable(curve, linear, y[None], np.ones((1, 12)), np.ones(1), stacks=True)
+    expected = [np.polyfit(np.exp(-rate * x), y - offset, 1) for rate in rates]
+    assert_allclose(model.evaluate(rates, inputs).params[:, :2], expected)

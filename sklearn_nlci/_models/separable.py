@@ -21,6 +21,7 @@ from .._solver.batch import Array, Order, dot, order_for, take
 from .._solver.model import Evaluation, Model
 from .._solver.problem import Problem
 from .curve import Curve
+from .stacked import call_stacked
 
 # A basis vector is dropped if no more than this share of it is new.
 COLLINEAR = 1e-11
@@ -39,6 +40,7 @@ class Separable(Model):
     targets: Array  # (batch or 1, n) already weighted
     weights: Array  # (batch or 1, n)
     spread: Array  # (batch or 1,) the sum of squares that a constant leaves
+    stacks: bool = False  # whether the function bears `call_stacked`
 
     @property
     def n_params(self) -> int:
@@ -70,14 +72,17 @@ class Projection(Evaluation):
         order = order_for(len(theta), len(model.linear))
         self.params = np.zeros((len(theta), len(model.linear)), order=order)
         self.params[:, ~model.linear] = model.confined(theta)
-        self.offset = offset = self._call(self.params)
+        columns, triangle, moments = np.flatnonzero(model.linear).tolist(), [], []
+        layers = self._stacked(columns, np.ones(len(theta)))
+        self.offset = offset = self._call(self.params) if layers is None else layers[0]
         self.errors = model.targets - offset
         self.directions: list[Array] = []
         # A linear parameter's effect must stand clear of the offset's rounding.
-        unit = np.maximum(np.abs(offset).max(axis=1), 1) if model.linear.any() else 1
-        columns, triangle, moments = np.flatnonzero(model.linear).tolist(), [], []
-        for j in columns:
-            basis = self._call(self._with(j, unit)) - offset
+        unit = np.maximum(np.abs(offset).max(axis=1), 1) if columns else np.ones(1)
+        if (unit > 1).any():
+            layers = self._stacked(columns, unit)
+        for k, j in enumerate(columns, 1):
+            basis = (self._call(self._with(j, unit)) if layers is None else layers[k]) - offset
             size = np.sqrt(dot(basis, basis))
             overlaps = self._project_out(basis)
             length = np.sqrt(dot(basis, basis))
@@ -119,6 +124,14 @@ class Projection(Evaluation):
     def _call(self, params: Array, problems: Array | slice = slice(None)) -> Array:
         inputs, weights = take(self.inputs, problems), take(self.model.weights, problems)
         return self.model.curve.call(params, inputs) * weights
+
+    def _stacked(self, columns: list[int], unit: Array) -> Array | None:
+        """The offset, and the values with each linear parameter at ``unit``, from one call."""
+        if not self.model.stacks:
+            return None
+        moved = np.broadcast_to(unit[:, None], self.params.shape)
+        layers = call_stacked(self.model.curve, self.params, columns, moved, self.inputs)
+        return None if layers is None else layers * self.model.weights
 
     def _with(self, j: int, value: Array | float) -> Array:
         params = self.params.copy(order="K")

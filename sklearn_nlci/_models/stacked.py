@@ -50,7 +50,26 @@ class Stacked(Model):
         return self if len(self.sizes) == 1 else replace(self, sizes=take(self.sizes, index, order))
 
     def steps_at(self, theta: Array) -> Array:
-        return STEP * np.maximum(np.abs(theta), self.sizes * (self.linear | (theta == 0)))
+        steps = np.abs(theta)
+        np.maximum(steps, self.sizes * self.linear, out=steps)
+        np.copyto(steps, self.sizes, where=steps == 0)
+        return STEP * steps
+
+
+def call_stacked(
+    curve: Curve, params: Array, columns: list[int], moved: Array, inputs: Array
+) -> Array | None:
+    """``(1 + len(columns), batch, n)`` values: at ``params``, then with each column moved."""
+    arguments = list(params.T.copy())
+    for layer, j in enumerate(columns, 1):
+        arguments[j] = np.repeat(arguments[j][None, None], 1 + len(columns), axis=0)
+        arguments[j][layer] = moved[:, j]
+    shape = (1 + len(columns), inputs.shape[2], len(params))
+    try:
+        values = curve.func(as_argument(inputs.transpose(1, 2, 0)), *arguments)
+        return np.asarray(values, dtype=float).reshape(shape).swapaxes(1, 2)
+    except Exception:  # it may refuse a whole batch for the sake of one value
+        return None
 
 
 class _StackedEvaluation(Evaluation):
@@ -60,16 +79,10 @@ class _StackedEvaluation(Evaluation):
         if model.bounds is not None:  # the function may not exist beyond them
             self.moved = np.where(self.moved > model.bounds[1], theta - steps, self.moved)
         self.stacked = np.flatnonzero(model.linear).tolist()
-        arguments = list(theta.T.copy())
-        for layer, j in enumerate(self.stacked, 1):
-            arguments[j] = np.repeat(arguments[j][None, None], 1 + len(self.stacked), axis=0)
-            arguments[j][layer] = self.moved[:, j]
-        shape = (1 + len(self.stacked), inputs.shape[2], len(theta))
-        try:
-            values = model.curve.func(as_argument(inputs.transpose(1, 2, 0)), *arguments)
-            self.layers = np.asarray(values, dtype=float).reshape(shape).swapaxes(1, 2)
-        except Exception:  # it may refuse a whole batch for the sake of one value
-            self.layers, self.stacked = model.curve.call(theta, inputs)[None], []
+        layers = call_stacked(model.curve, theta, self.stacked, self.moved, inputs)
+        if layers is None:
+            layers, self.stacked = model.curve.call(theta, inputs)[None], []
+        self.layers = layers
 
     def values(self) -> Array:
         return self.layers[0][:, None]

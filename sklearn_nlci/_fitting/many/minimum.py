@@ -112,7 +112,7 @@ class Plan:
         curve = recipe.curve_from(Calling(probe, True), np.nan_to_num(recipe.p0))
         curve = replace(curve, jac=None)
         stacked = Stacked.checked(curve, linear, points, probe)
-        return cls(recipe, Searcher(curve, linear, recipe.p0), stacked)
+        return cls(recipe, Searcher(curve, linear, recipe.p0, bool(stacked.linear.any())), stacked)
 
     @property
     def curve(self) -> Curve:
