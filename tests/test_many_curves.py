@@ -12,6 +12,8 @@ from scipy.stats import norm, t
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_nlci import CurveRegressor, LogisticSumRegressor, fit_curves
+from sklearn_nlci._noise.law import Rows
+from sklearn_nlci._noise.smooth import fit_smooth_law
 
 
 def logistic(x, bottom, top, ec50, hill):
@@ -434,3 +436,16 @@ def test_bad_input_is_refused(changes, message):
     given = {"estimator": CurveRegressor(decay), "X": x[:, None], "y": x**2, "by": np.ones(10)}
     with pytest.raises(ValueError, match=message):
         fit_curves(**given | changes)
+
+
+def test_smooth_laws_fitted_together_are_those_fitted_alone():
+    rng = np.random.default_rng(0)
+    x = np.sort(rng.integers(8, size=(4, 1, 40))).astype(float)
+    rows = Rows(x, np.sin(x[:, 0]), np.ones((4, 40)))
+    errors = rng.normal(0, np.exp(x[:, 0] * np.arange(4)[:, None] / 4))
+    together = fit_smooth_law(rows, errors, errors / 10).surplus
+    alone = [
+        fit_smooth_law(Rows(*own), e, e / 10).surplus for *own, e in zip(*rows, errors, strict=True)
+    ]
+    np.testing.assert_allclose(together, alone)
+    assert together[0] < 0 < together[3]
