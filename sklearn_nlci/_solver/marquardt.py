@@ -78,10 +78,13 @@ class Search:
         """
         system = self.point.system if reuse_system else None
         theta = self.problem.model.confined(self.point.theta + step)
-        if bend:
+        # A narrow valley is followed under slight damping. Heavy damping has other causes.
+        if bend and (narrow := self.damping < COLD_DAMPING).any():
             middle = self.problem.linearise(theta, self.cost + np.inf)
             back = self._step_from(middle, RETURN_DAMPING * self.damping)[0]
-            theta = self.problem.model.confined(middle.theta + np.nan_to_num(back))
+            theta = self.problem.model.confined(
+                middle.theta + np.nan_to_num(back) * narrow[:, None]
+            )
         trial = self.problem.linearise(theta, self.cost, system)
         cost = self.problem.cost(trial.theta, trial.rss)
         ratio = (self.cost - cost) / gain
