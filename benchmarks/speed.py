@@ -174,8 +174,12 @@ def own_curve(X, y):
     yield row("the same", lambda: fit().params_, "curve_fit", by_scipy, same_values, 30)
     ours = partial(model.predict_interval, grid)
     yield row("its delta band, 100 points", ours, "lmfit", band, same_limits, 30)
-    ours = partial(model.parameter_interval, "profile")
-    yield row("its profile of each parameter", ours, "lmfit", profile, same_limits, 3)
+    fresh = [fit(noise="constant") for _ in range(3)]  # an estimator remembers this profile
+
+    def own_profile():
+        return fresh.pop().parameter_interval("profile")
+
+    yield row("its profile of each parameter", own_profile, "lmfit", profile, same_limits, 3)
     n_resamples = min(B, 4 * 10**6 // len(y))
     result = model.bootstrap(n_resamples)
     rows, samples = samples_of(result)
