@@ -63,8 +63,9 @@ def _is_worth_expanding(fit: Fit, problem: Problem) -> bool:
 
 
 def _expansion(fit: Fit) -> Expansion | None:
-    noise = float(np.sqrt(fit.variance.mean()))
-    return Expansion.at(fit.refit_problem, fit.members.theta, fit.covariance.root[0], noise)
+    variance, root = float(fit.variance.mean()), fit.covariance.root[0]
+    negligible = fit.recipe.tolerance(fit.sample) * variance * fit.residual_dof
+    return Expansion.at(fit.refit_problem, fit.members.theta, root, variance**0.5, negligible)
 
 
 def damping_like_decay(fit: Fit) -> float:

@@ -32,20 +32,27 @@ class Expansion:
     bends: Array  # (p, p * p) J'H / 2
 
     @classmethod
-    def at(cls, problem: Problem, theta: Array, root: Array, noise: float) -> Self | None:
-        """``root`` is a factor of ``inv(J'J)`` at the ``(1, p)`` point. None at a domain's edge."""
+    def at(
+        cls, problem: Problem, theta: Array, root: Array, noise: float, negligible: float = 0.0
+    ) -> Self | None:
+        """``root`` is a factor of ``inv(J'J)`` at the ``(1, p)`` point.
+
+        None if the second order would gain only a ``negligible`` cost, or at a domain's edge.
+        """
         n_params, length = len(root), REACH * noise
         points = theta + length * np.vstack([np.zeros(n_params), root.T, -root.T])
         jacobians = np.concatenate([part for _, part in problem.weighted_jacobians(points)], axis=3)
         jacobians = root.T @ jacobians.reshape(len(points), n_params, -1)
         tangents, (above, below) = jacobians[0], np.split(jacobians[1:], 2)
         second = (above - below).reshape(n_params**2, -1) / (2 * length)
+        if not (np.isfinite(jacobians).all() and np.sum((noise**2 * second) ** 2) > negligible):
+            return None
         along = second @ tangents.T
         readings = np.vstack([tangents, second - along @ tangents])
         if problem.weights is not None:
             readings *= problem.weights.ravel()
         values = problem.model.evaluate(theta, problem.inputs).values().ravel()
-        return cls(root, values, readings, along.T / 2) if np.isfinite(readings).all() else None
+        return cls(root, values, readings, along.T / 2)
 
     def step(self, targets: Array) -> tuple[Array, Array]:
         """Each problem's step, and the gain in cost that it predicts."""
