@@ -23,11 +23,13 @@ from .._solver.batch import Array
 
 # The quantiles that make up the bulk. The outer rows have no say, or one would bend the rest.
 BULK_LEVELS = np.linspace(0.04, 0.96, 47)
-# A copy is worth its weights if it spreads the bulk's rows this much further apart, which it
-# just does for an exponential law.
-MIN_MAGNIFICATION = 1.5
+# A copy is worth its weights if it spreads the bulk's rows this much further apart. A sample
+# from a normal or uniform law seldom gets that far, and one from an exponential law does.
+MIN_MAGNIFICATION = 1.25
+# A warp about the middle bends it, so it must beat one about an end by this factor.
+TWO_SIDED_PRICE = 1.5
 # A few levels that are all this many standard deviations apart are told apart as they are.
-RESOLVED = 0.2
+RESOLVED = 0.4
 # Scales are tried from this share of the distance to the bulk's nearest value, to its farthest.
 SHORTEST_LENGTH, N_LENGTHS = 0.25, 12
 
@@ -58,11 +60,10 @@ def choose_warp(feature: int, ordered: Array) -> Warp | None:
     one_sided = _most_normal(bulk, end + short_side * offsets, offsets / 2)
     # For two, a warp about the middle.
     two_sided = _most_normal(bulk, np.full(N_LENGTHS, median), _lengths(bulk, median))
-    # That one bends the middle, so it must gain as much over the first as the first must over none.
     best, needed = None, MIN_MAGNIFICATION
     for origin, scale in (one_sided, two_sided):
         if (gain := _magnification(ordered, origin, scale)) > needed:
-            best, needed = Warp(feature, origin, scale), gain * MIN_MAGNIFICATION
+            best, needed = Warp(feature, origin, scale), gain * TWO_SIDED_PRICE
     return best
 
 
@@ -81,9 +82,11 @@ def _most_normal(bulk: Array, origins: Array, scales: Array) -> tuple[float, flo
 def _magnification(ordered: Array, origin: float, scale: float) -> float:
     """The geometric mean of the bulk's gaps, over the deviation: after the warp, over before."""
     plain = (ordered - origin) / scale
-    places, size = np.unique(bulk_of(plain)), np.abs(plain).max()
+    (places, ties), size = np.unique(bulk_of(plain), return_counts=True), np.abs(plain).max()
     gaps, deviation = np.diff(places), size * np.std(plain / size)
     if not len(gaps) or gaps.min() > RESOLVED * deviation:
         return 0.0
-    slope = np.exp(np.mean(np.log(np.diff(np.arcsinh(places)) / gaps)))
+    # A gap counts for the rows on both sides. Most rows of a count are among its least values.
+    log_slopes = np.log(np.diff(np.arcsinh(places)) / gaps)
+    slope = np.exp(np.average(log_slopes, weights=ties[1:] + ties[:-1]))
     return float(slope * deviation / np.arcsinh(plain).std())
