@@ -80,6 +80,11 @@ CASES = {
     "12 cycles, 1,000 rows": Case(uniform(1000), cycles(12), normal_noise(0.3)),
     "sin(x) up to 60": Case(uniform(600, 60), lambda X: sin(X[:, 0]), normal_noise(0.1)),
     "5 cycles, 4 idle inputs": Case(lambda rng: rng.random((300, 5)), cycles(5), normal_noise(0.3)),
+    "wave across 2 of 6 inputs": Case(
+        lambda rng: rng.random((250, 6)),
+        lambda X: sin(2 * pi * (2 * X[:, 0] - 3 * X[:, 1])) + X[:, 2],
+        normal_noise(0.3),
+    ),
     "doses by decades": Case(
         lambda rng: np.repeat(10.0 ** np.arange(-3, 4), 6)[:, None],
         lambda X: 100 * X[:, 0] / (0.1 + X[:, 0]),

@@ -9,10 +9,11 @@ from cases import assert_rate, covers, width
 from numpy import pi, sin
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
-from scipy.stats import binom
+from scipy.stats import binom, rankdata
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_nlci import LogisticSumRegressor, NetworkRegressor
+from sklearn_nlci._fitting.interactions import clearest_cells, strongest_plane_wave
 from sklearn_nlci._fitting.periodogram import strongest_waves
 
 
@@ -22,6 +23,29 @@ def cycles(k, n_rows, n_features=1):
         return X, sin(2 * pi * k * X[:, 0]), 0.3
 
     return draw
+
+
+def plane_wave(n_rows, *cycles):
+    def draw(rng):
+        X = rng.random((n_rows, len(cycles)))
+        return X, sin(2 * pi * X @ cycles), 0.3
+
+    return draw
+
+
+def chequerboard(rng):
+    X = rng.random((400, 3))
+    return X, 2 * sin(5 * pi * X[:, 0]) * sin(5 * pi * X[:, 1]), 0.3
+
+
+def ripple_on_a_slope(rng):
+    X = rng.random((300, 6))
+    return X, X.sum(axis=1) + 0.4 * sin(8 * X.sum(axis=1)), 0.3
+
+
+def counts_as_inputs(rng):
+    X = np.floor(rng.lognormal(1, 1, (300, 2)))
+    return X, sin(2 * np.log1p(X)).sum(axis=1), 0.3
 
 
 def doses(rng):
@@ -69,6 +93,12 @@ def assert_covers(hits):
         (cycles(6, 72), 6, 0.3),
         (cycles(12, 400), 2, 0.16),
         (cycles(5, 300, n_features=4), 3, 0.25),
+        (plane_wave(300, 3, -4), 2, 0.25),
+        (plane_wave(250, 0, 2, 0, 3, 0, 0), 2, 0.25),
+        (plane_wave(400, *[1.5] * 5), 2, 0.25),
+        (chequerboard, 1, 0.3),
+        (ripple_on_a_slope, 2, 0.18),
+        (counts_as_inputs, 3, 0.14),
         (doses, 10, 2.5),
         (lognormal_inputs, 6, 0.22),
         (one_far_row, 10, 0.12),
@@ -114,6 +144,34 @@ def test_the_periodogram_is_the_energy_of_a_fitted_wave():
     left = np.linalg.lstsq(np.c_[waves.real, waves.imag], residuals)[1]
     energy, _ = strongest_waves(x[None], residuals[None])
     assert_allclose(energy[0], residuals @ residuals - left)
+
+
+def test_a_ripple_that_only_many_rows_show_is_covered():
+    def draw(rng):
+        X = rng.random((20_000, 1))
+        return X, X[:, 0] + 0.05 * sin(30 * pi * X[:, 0]), 0.5
+
+    model, X, mean = fitted(draw, 0)
+    assert_covers(covers(model.predict_interval(X[:30]), mean[:30]))
+
+
+def test_a_plane_wave_is_found_at_its_own_frequencies():
+    rng = np.random.default_rng(0)
+    inputs, frequencies = rng.random((4, 500)), np.array([0, 17.0, 0, -23.0])
+    residuals = sin(frequencies @ inputs + 1)[None]
+    wave = strongest_plane_wave(inputs, np.arange(4), residuals, 1, budget=1e5)
+    assert_allclose(wave.frequencies * np.sign(wave.frequencies[1]), frequencies, atol=1e-3)
+    assert_allclose(wave.energies, np.sum(residuals**2), rtol=1e-6)
+
+
+def test_uneven_noise_does_not_agree_within_cells():
+    rng, alarms = np.random.default_rng(0), []
+    for _ in range(200):
+        X = rng.random((200, 3))
+        residuals = rng.normal(0, 0.2 + 2 * X[:, 0] * X[:, 1])
+        cells = clearest_cells(rankdata(X, axis=0), residuals[None] / residuals.std(), 1, 1e5)
+        alarms.append(cells.chance()[0] < 0.05)
+    assert np.sum(alarms) <= binom.ppf(0.999, len(alarms), 0.05)
 
 
 def test_many_inputs_with_few_rows_cover():
@@ -223,6 +281,17 @@ def test_weights_on_the_expanded_features_reproduce_predictions_and_survive_a_pi
     assert_allclose((hidden @ model.coefs_[1] + model.intercepts_[1])[:, 0], model.predict(X))
     loaded = pickle.loads(pickle.dumps(model))
     assert_array_equal(loaded.predict_interval(3 * X), model.predict_interval(3 * X))
+
+
+def test_a_ridge_is_folded_into_the_weights_and_survives_a_pickle():
+    model, X, mean = fitted(plane_wave(200, 2, -3, 0), 0)
+    assert model._fit.model.ridges and len(model.coefs_[0]) == 3
+    hidden = expit(X @ model.coefs_[0] + model.intercepts_[0])
+    assert_allclose((hidden @ model.coefs_[1] + model.intercepts_[1])[:, 0], model.predict(X))
+    loaded = pickle.loads(pickle.dumps(model))
+    assert_array_equal(loaded.predict_interval(3 * X), model.predict_interval(3 * X))
+    for method, options in {"profile": {}, "bootstrap": {"n_resamples": 99}}.items():
+        assert_covers(covers(loaded.predict_interval(X[:8], method, **options), mean[:8]))
 
 
 @pytest.mark.parametrize("alpha", [0, 0.1])

@@ -92,7 +92,6 @@ def test_a_network_does_not_learn_its_groups():
     assert (ratio < 2).all()
 
 
-@pytest.mark.xfail(reason="at the low end it is 0.98 of the line's width", strict=True)
 def test_a_network_is_less_sure_than_a_line_through_the_groups_means():
     assert (network_and_widths_over_a_lines()[1] > 1).all()
 

@@ -118,3 +118,8 @@ class Sample:
     @property
     def precision(self) -> Array:
         return (self.sigma_unit / self.sigma) ** 2
+
+
+def replicate_sets(X: Array) -> Array:
+    """The number of each sorted row's set of equal rows."""
+    return np.cumsum(np.r_[0, (X[1:] != X[:-1]).any(axis=1)])

@@ -57,6 +57,11 @@ class Scaling:
         n_features = len(self.x_scale) - len(self.warps)
         return [*range(n_features), *(warp.feature for warp in self.warps)]
 
+    @property
+    def evenest_inputs(self) -> Array:
+        """For each feature, the input with more evenly spread rows: its warp, if any."""
+        return np.array([*{feature: j for j, feature in enumerate(self.features)}.values()])
+
     def expanded(self, X: Array) -> Array:
         """Rows in the user's units, with a column added for each warp."""
         return np.column_stack([X, *(warp(X) for warp in self.warps)]) if self.warps else X

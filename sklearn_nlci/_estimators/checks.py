@@ -1,5 +1,6 @@
 """The estimators' measures and tests of how well they fit."""
 
+from .._data.sample import replicate_sets
 from .._fitting.record import Fit
 from .._inference import f_tests
 from .._inference.f_tests import FTest
@@ -51,7 +52,7 @@ class CheckedRegressor(IntervalRegressor):
         """
         fit = fit_for_f_test(analysis_of(self), "lack_of_fit")
         residuals, precision = f_tests.least_squares_residuals(fit), fit.sample.precision
-        sets, dof = f_tests.replicate_sets(fit.sample.X), f_tests.least_squares_dof(fit)
+        sets, dof = replicate_sets(fit.sample.X), f_tests.least_squares_dof(fit)
         n_sets = int(sets[-1]) + 1
         pure, pure_dof = f_tests.pure_error(residuals, precision, sets), len(sets) - n_sets
         if pure <= pure_dof * f_tests.least_variance(fit):

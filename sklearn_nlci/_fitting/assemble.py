@@ -31,8 +31,9 @@ SETTLED, SETTLED_UNDER_DECAY = 0.02, 0.15
 # exactly would take all the weight.
 LEAST_RELATIVE_NOISE = 1e-3
 # Beside a bound, rows look quiet until the rare large value comes. So in the weights, their noise
-# counts as at least this share of its root mean square, for each bound that it has.
-LEAST_BOUNDED_NOISE = 1 / 3
+# counts as at least this share of its root mean square, for each bound that it has. Rows
+# that only come near a bound still show some of their noise, so there the second share will do.
+LEAST_BOUNDED_NOISE, LEAST_NEAR_A_BOUND = 1 / 3, 1 / 5
 
 
 def assemble(
@@ -112,8 +113,10 @@ def _learned_precision(fit: Fit) -> Array:
     relative = fit.training_noise() * np.sqrt(stated)
     relative = np.maximum(relative, LEAST_RELATIVE_NOISE * relative.max())
     typical = np.sqrt(np.mean(relative**2, axis=1, keepdims=True))
-    n_bounds = np.isfinite([fit.noise.support.low, fit.noise.support.high]).sum(axis=0)
-    floor = LEAST_BOUNDED_NOISE * typical * n_bounds[:, None]
+    bounds = np.array([fit.noise.support.low, fit.noise.support.high])
+    reached = (fit.sample.Y[:, None] == bounds).any(axis=0)
+    shares = np.where(reached, LEAST_BOUNDED_NOISE, LEAST_NEAR_A_BOUND * np.isfinite(bounds))
+    floor = typical * shares.sum(axis=0)[:, None]
     # So does a run of ties, which hides at least the error of rounding.
     steps = np.sqrt(unlucky_squares(fit.sample, fit.scaling))[:, None]
     of_ties = np.minimum(steps / np.sqrt(12), 2 * LEAST_BOUNDED_NOISE * typical)

@@ -2,7 +2,8 @@
 
 Gentle starts suit most data, but from them the evidence can settle on too smooth a curve and
 call the rest noise. So while the residuals show structure, the fit is made again with more
-units, steeper starts and less decay. A retry is kept only if it predicts left-out rows better.
+units, which start steep along the inputs or the direction where the structure lies. A retry
+is kept only if it predicts left-out rows better.
 """
 
 from collections.abc import Callable
@@ -62,6 +63,7 @@ def fit_with_retries(
     """``attempt`` fits a network from starts that are stretched along each of its inputs."""
     best = attempt(network, np.ones(network.sizes[0]))
     misfit, threshold = misfit_across_groups(best), SUSPECT
+    kept = np.zeros(network.sizes[0], dtype=bool)  # the steep inputs of the best fit
     stakes = misfit.shares.max() / WORTHWHILE_SHARE
     for detail in RETRY_UNITS:
         # A size at which half of the starts fail is barely enough for the others.
@@ -69,16 +71,19 @@ def fit_with_retries(
         if (misfit.score < threshold and not strained) or _unexplained(best).max() < NEGLIGIBLE:
             break
         affordable = max(FEW_WEIGHTS, stakes * network.n_params)
+        network, steep = _steepened(cast(Network, best.model), misfit, best.scaling, kept)
         if may_grow:
             wanted = min(detail, best.sample.n_rows // ROWS_PER_UNIT)
             n_units = max(network.sizes[1], _within_budget(wanted, best.scaling))
             network = replace(network, sizes=(network.sizes[0], n_units, network.n_outputs))
         if network.n_params > affordable:
             break
-        retry = attempt(network, _stretches(misfit, best.scaling, STRETCH_PER_UNIT * detail))
+        stretch = STRETCH_PER_UNIT * detail / np.sqrt(steep.mean())
+        retry = attempt(network, np.where(steep, stretch, 1.0))
         gain = _held_out_likelihood(retry) - _held_out_likelihood(best)
         if best.uncertainty.independent_rows * gain > WINNING_MARGIN:
             best, misfit, threshold = retry, misfit_across_groups(retry), SUSPECT
+            kept = steep
         else:
             threshold = CLEAR
     posterior = replace(cast(Posterior, best.uncertainty), misfit=misfit.sure_shares)
@@ -106,11 +111,15 @@ def _within_budget(n_units: float, scaling: Scaling) -> int:
     return int(min(n_units, max(2, WEIGHT_BUDGET // weights_per_unit)))
 
 
-def _stretches(misfit: Misfit, scaling: Scaling, stretch: float) -> Array:
-    """Steep along the inputs that stand out, or along all of them if none does."""
+def _steepened(
+    network: Network, misfit: Misfit, scaling: Scaling, steep: Array
+) -> tuple[Network, Array]:
+    """Add to the ``steep`` inputs a ridge or the inputs that stand out, or all if none does."""
     scores = misfit.by_feature[scaling.features]
+    if misfit.of_ridge > SUSPECT and misfit.of_ridge >= scores.max():
+        return network.with_ridge(misfit.ridge), np.append(steep, True)
     chosen = (scores > max(SUSPECT, scores.max() / 2)) | (scores.max() <= SUSPECT)
-    return np.where(chosen, stretch / np.sqrt(chosen.mean()), 1.0)
+    return network, steep | np.pad(chosen, (0, len(network.ridges)))
 
 
 def _held_out_likelihood(fit: Fit) -> float:

@@ -38,12 +38,36 @@ MAX_CHANGE = 4.0
 # One pseudo-weight draws each input's variance towards that of them all. A leaning of one divides
 # it by the first of these, and multiplies the variances of the first layer by the second.
 POOLING_RANGE, SHARPNESS_RANGE = 10.0, 1.7
+# Units that share a prior share a width, so a straight trend beside a bend would take several. At a
+# leaning of -1, one unit for each output is this many times as wide and as tall as the others.
+WIDEST = 6.0
 
 
 def leanings(n_members: int) -> Array:
     """Evenly spread, with the mildest first."""
     spread = np.linspace(-1, 1, n_members) * (n_members > 1)
     return spread[np.argsort(np.abs(spread), kind="stable")]
+
+
+def prior_scales(network: Network, leaning: Array, stretches: Array) -> Array:
+    """``(members, p)``: each weight's prior deviation, over that of its group.
+
+    Stretched inputs are pooled with the others only in proportion, or idle ones would be steep too.
+    At a leaning of -1 each unit is steep along one of them, and at 1 along all.
+    """
+    scales, n_units = np.ones((len(leaning), network.n_params)), network.sizes[1]
+    first, second = network.layers(scales)[:2]
+    gentleness = (1 - leaning[:, None, None]) / 2
+    out_of_turn = np.arange(len(stretches))[:, None] != network.turns(stretches)
+    first[:, 0], first[:, 1:] = (
+        stretches.max(),
+        stretches[:, None] ** (1 - gentleness * out_of_turn),
+    )
+    # Starts have their units in order along an input, and a trend needs one from the middle.
+    wide = np.arange(n_units // 2, n_units)[: min(network.n_outputs, n_units // 2)]
+    first[:, :, wide] /= WIDEST**gentleness
+    second[:, wide - n_units] *= WIDEST**gentleness
+    return scales
 
 
 def independent_inputs(inputs: Array) -> float:
@@ -60,6 +84,7 @@ def updated_decay(
     n_observations: float,
     n_independent: float,
     leaning: Array,
+    scales: Array,
 ) -> Array:
     """One update of ``(members, p)`` decays."""
     labels, n_inputs = network.decay_groups, network.sizes[0]
@@ -69,7 +94,7 @@ def updated_decay(
     variance = np.maximum(variance, 1e-12)[:, None]
 
     membership = (labels[:, None] == np.arange(labels.max() + 1)).astype(float)
-    gamma, squares = determined @ membership, point.theta**2 @ membership
+    gamma, squares = determined @ membership, (point.theta / scales) ** 2 @ membership
     gamma[:, n_inputs + 1 :] += HIDDEN_SHARE * gamma.cumsum(axis=1)[:, n_inputs:-1]
     tau = (squares + PRIOR_WEIGHTS) / (gamma + PRIOR_WEIGHTS)
     pooling = POOLING_RANGE ** -leaning[:, None]
@@ -79,7 +104,7 @@ def updated_decay(
     tau[:, : n_inputs + 1] *= SHARPNESS_RANGE ** leaning[:, None]
     tau[:, :n_inputs] /= 1 + SEARCH_DECAY * np.sqrt(np.minimum(variance, 1)) * (1 - 1 / n_inputs)
 
-    decay = (variance / tau) @ membership.T
+    decay = (variance / tau) @ membership.T / scales**2
     decay = np.clip(decay, penalty / MAX_CHANGE, penalty * MAX_CHANGE)
     return np.where(np.isfinite(decay), decay, penalty)
 

@@ -64,6 +64,7 @@ def misfit_across_groups(fit: MeanFit) -> Misfit:
     if groups is None:
         return misfit
     signs = np.random.default_rng(0).choice([-1.0, 1.0], (N_FLIPS, len(groups)))[:, groups.of_row]
-    flipped = [find_misfit(replace(fit, residuals=fit.residuals * row)) for row in signs]
+    flipped = [find_misfit(replace(fit, residuals=fit.residuals * row))[:-1] for row in signs]
     by_chance = (np.max(figures, axis=0).clip(0) for figures in zip(*flipped))
-    return Misfit(*(np.maximum(own - chance, 0) for own, chance in zip(misfit, by_chance)))
+    figures = (np.maximum(own - chance, 0) for own, chance in zip(misfit, by_chance))
+    return Misfit._make([*figures, misfit.ridge])

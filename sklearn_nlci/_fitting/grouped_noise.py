@@ -11,7 +11,7 @@ import numpy as np
 
 from .._data.groups import Groups
 from .._noise.far_tails import with_far_tails
-from .._noise.law import Rows, relative_levels
+from .._noise.law import Rows, levels_by_output, relative_levels
 from .._noise.noise import Noise
 from .._noise.shapes import fit_tails
 from .._noise.smooth import SmoothLaw, fit_smooth_law
@@ -118,4 +118,4 @@ def _dependence(fit: MeanFit, noise: Noise) -> tuple[Dependence, Dependence]:
 
 
 def _relative_levels(fit: MeanFit, noise: Noise) -> Array:
-    return np.array([relative_levels(*pair) for pair in zip(noise.laws, fit.noise_rows())])
+    return levels_by_output(noise.laws, fit.noise_rows())

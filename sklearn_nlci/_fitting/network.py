@@ -146,9 +146,9 @@ class NetworkRecipe(Recipe):
     ) -> Fit:
         problem = self._problem(network, sample, scaling)
         effect, unlucky = worst_design_effect(sample, scaling), unlucky_squares(sample, scaling)
-        trainer = Trainer(network, self.max_iter, workers, effect, unlucky.sum())
+        trainer = Trainer(network, self.max_iter, workers, stretches, effect, unlucky.sum())
         starts = _starts(network, problem, self.n_init or N_MEMBERS, GENTLE, self.seed, stretches)
-        members = trainer.explore(problem, starts, stretches)
+        members = trainer.explore(problem, starts)
         del problem  # with a million rows, a second copy matters
         refine = partial(refine_with_groups, trainer, sample, scaling)
         return assemble(self, sample, scaling, members, refine, workers, provisional=True)

@@ -15,7 +15,7 @@ from .._data.lazy_inputs import MANY_ROWS
 from .._data.sample import Sample
 from .._data.scaling import Scaling
 from .._noise.far_tails import with_far_tails
-from .._noise.law import Law, Rows, relative_levels
+from .._noise.law import Law, Rows, levels_by_output, relative_levels
 from .._noise.noise import Noise
 from .._noise.powers import (
     Residuals,
@@ -69,7 +69,7 @@ def learn_noise(choice: str, plain: Uncertainty, dofs: Array, free: bool) -> Noi
             for output, rows in enumerate(all_rows)
         )
     )
-    scales = np.array([relative_levels(*pair) for pair in zip(laws, all_rows)])
+    scales = levels_by_output(laws, all_rows)
     if any(laws) and is_parametric(fit):
         fit = fit.reweighted(scales**-2)
     errors = fit.residuals / scales

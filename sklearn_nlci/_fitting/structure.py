@@ -9,6 +9,8 @@ Dependent errors raise it too, so a fit that it prompts must still win on its me
 Among many inputs the nearest neighbours are far apart. So a network's check also orders the
 scores along each input, and tests the energy in each octave of their cosine transform. A single
 wave is far clearer at the inputs' own spacing than in their ranks, so it looks for that too.
+It takes both looks along the direction in which the fit changes most as well, where fine detail
+often lies. `interactions` has the looks at several features at once.
 
 References
 ----------
@@ -18,21 +20,27 @@ Fan, J. and Huang, L.-S. (2001). Goodness-of-fit tests for parametric regression
 Journal of the American Statistical Association, 96, 640-652.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.fft import dct
 from scipy.spatial import KDTree
-from scipy.special import chdtrc, log_ndtr, ndtri
+from scipy.special import chdtrc, log_ndtr, ndtr, ndtri
 from scipy.stats import rankdata
 
+from .._data.sample import replicate_sets
 from .._solver.batch import Array, spread_rows
 from .._uncertainty.mean_fit import MeanFit
+from .interactions import Wave, clearest_cells, strongest_plane_wave
 from .periodogram import strongest_waves
 
 N_NEIGHBOURS = 3
 # The search for neighbours is quadratic when there are many inputs.
 MAX_ROWS = 2000
+# With more rows, intervals are narrower and a fainter misfit matters. So the looks along lines,
+# which are cheap, take rows up to this many numbers.
+MOST_NUMBERS = 500_000
 # The structure, as a normal score, that is more than chance.
 SUSPECT = 2.0
 # A share of misfit is sure as far as it exceeds this many standard errors.
@@ -40,85 +48,152 @@ SURE = 2.0
 # Neighbours see only a part of fine structure, and much structure that outlasts steep units is
 # fine. So a sure share is raised by this multiple of its square.
 UNSEEN_DETAIL = 3.0
+# A look at several features has one cell for so many multiply-adds of a step, up to so many cells.
+WORK_PER_CELL, MOST_CELLS = 30, 2e6
 
 
 class Misfit(NamedTuple):
     score: float  # at or below a standard normal one, under a good fit
     by_feature: Array  # (n_features,) scores of the structure along each
+    of_ridge: float  # the score along the direction below
     shares: Array  # (n_outputs,) of the residuals' variance
     sure_shares: Array  # the same, without what chance could give
+    ridge: Array  # (n_inputs,) the clearest direction across them. Rows vary by one along it.
+
+
+class _Look(NamedTuple):
+    """One way to look at ``(k, n)`` residuals, of which the first few are scored."""
+
+    scores: Array  # one for each line that it looks along
+    shares: Callable[[float], Array]  # (k,) of their variance, less so many standard errors
 
 
 def leftover_structure(inputs: Array, residuals: Array) -> float:
     """The statistic, for ``(n_features, n)`` inputs and ``(n,)`` weighted residuals."""
     if len(residuals) <= N_NEIGHBOURS + 1:
         return 0.0
-    _, places, sampled = _sampled(inputs, residuals[None])
-    correlations, error = _neighbour_correlations(places, _normal_scores(sampled))
+    rows, places = _sampled(inputs)
+    correlations, error = _neighbour_correlations(places, _normal_scores(residuals[None, rows]))
     return float(correlations[0] / error)
 
 
 def structure_scores(inputs: Array, residuals: Array) -> Array:
     """The clearest structure in ranks, for each of ``(k, n)`` weighted residuals."""
-    _, places, sampled = _sampled(inputs, residuals)
-    scores = _normal_scores(sampled)
+    rows, places = _sampled(inputs)
+    scores = _normal_scores(residuals[:, rows])
     correlations, error = _neighbour_correlations(places, scores)
     along = _octave_scores(*_octave_energies(places, scores))
     return np.maximum(correlations / error, along.max(axis=1))
 
 
 def find_misfit(fit: MeanFit) -> Misfit:
-    """The clearest structure, among neighbours or along one feature."""
-    n_outputs, n_rows = fit.residuals.shape
+    """The clearest structure: among neighbours, along one feature, or across several."""
+    (n_outputs, n_rows), n_features = fit.residuals.shape, fit.sample.X.shape[1]
     if n_rows <= N_NEIGHBOURS + 1:
-        return Misfit(0.0, np.zeros(fit.sample.X.shape[1]), *np.zeros((2, n_outputs)))
+        no_share = np.zeros(n_outputs)
+        return Misfit(0.0, np.zeros(n_features), 0.0, no_share, no_share, np.empty(0))
     residuals = fit.standardised_residuals
-    inputs, places, sampled = _sampled(fit.sample.X.T, residuals)
+    rows, places = _sampled(fit.sample.X.T, max(MAX_ROWS, MOST_NUMBERS // (n_features + n_outputs)))
+    inputs = fit.scaling.inputs(fit.sample.X[rows])[0]
+    directions = _main_direction(fit)[None] if n_features > 1 else np.empty((0, len(inputs)))
+    lines = np.vstack([fit.sample.X[rows].T, directions @ inputs])
+    # The noise helped to choose that direction, and the decay leaves a trend along it.
+    trend = _of_size_one(lines[n_features:] - lines[n_features:].mean(axis=1, keepdims=True))
+    seen = residuals[:, rows] - residuals[:, rows] @ trend.T @ trend / len(rows)
     # Ranks magnify the small, smooth differences among the residuals of tied responses, such as
     # zeros. So the residuals themselves, which are less steady, must bear out a sure share.
-    both = np.vstack([_normal_scores(sampled), _of_size_one(sampled)])
-    correlations, error = _neighbour_correlations(places, both)
-    energies, sizes = _octave_energies(places, both)
-    waves, n_looks = strongest_waves(inputs, both)
-    n_looks *= len(inputs) * n_outputs
+    both = np.vstack([_normal_scores(seen), _of_size_one(seen)])
+    budget = min(fit.problem.step_work / WORK_PER_CELL, MOST_CELLS)
+    plane = strongest_plane_wave(inputs, fit.scaling.evenest_inputs, both, n_outputs, budget)
+    few = places[:MAX_ROWS] * min(1, MAX_ROWS / len(rows))
+    looks = _, cells, octaves, waves = (
+        _among_neighbours(few, both[:, :MAX_ROWS], n_outputs),
+        _within_cells(few, both[:, :MAX_ROWS], n_outputs, budget),
+        _in_octaves(np.hstack([places, lines[n_features:].T]), both, n_outputs),
+        _in_waves(lines, plane, both, n_outputs),
+    )
+    along = np.maximum(waves.scores, np.append(octaves.scores, [0] * bool(plane)))
+    by_feature, across = np.maximum(along[:n_features], cells.scores), along[n_features:]
+    directions = np.vstack([directions, plane.frequencies]) if plane else directions
+    ridge = directions[across.argmax()] if len(across) else np.zeros(len(inputs))
 
     def shares(n_errors: float) -> Array:
-        excess = np.max(energies - sizes - n_errors * np.sqrt(2 * sizes), axis=(1, 2))
-        by_chance = 2 * (np.log(n_looks) - log_ndtr(-n_errors))
-        # A wave that is twice what chance gives is no chance one, and counts in full.
-        strongest = waves.max(axis=1)
-        excess = np.maximum(excess, np.minimum(strongest, 2 * (strongest - by_chance)))
-        return np.maximum(correlations - n_errors * error, excess / len(places)).reshape(2, -1)
+        return np.max([look.shares(n_errors) for look in looks], axis=0).reshape(2, -1)
 
     sure = np.minimum(shares(SURE)[0] * _normal_share(residuals), shares(SURE / 2)[1]).clip(0)
-    by_feature = _octave_scores(energies[:n_outputs], sizes, n_outputs).max(axis=0)
-    of_waves = _normal_score(np.exp(-waves[:n_outputs].max(axis=0) / 2) * n_looks)
-    by_feature = np.maximum(by_feature, of_waves)
     return Misfit(
-        max(correlations[:n_outputs].max() / error, by_feature.max()),
+        max(look.scores.max() for look in looks),
         by_feature,
+        across.max(initial=0),
         shares(0)[0],
         np.minimum(
             sure + UNSEEN_DETAIL * sure**2, _share_between_settings(fit.sample.X, residuals)
         ),
+        ridge / (np.std(ridge @ inputs) or 1),
     )
+
+
+def _among_neighbours(places: Array, residuals: Array, n_scored: int) -> _Look:
+    correlations, error = _neighbour_correlations(places, residuals)
+    return _Look(correlations[:n_scored] / error, lambda n_errors: correlations - n_errors * error)
+
+
+def _within_cells(places: Array, residuals: Array, n_scored: int, budget: float) -> _Look:
+    scores, cells = np.zeros(places.shape[1]), clearest_cells(places, residuals, n_scored, budget)
+    if cells is None:
+        return _Look(scores, lambda _: np.full(len(residuals), -np.inf))
+    scores[cells.features] = _normal_score(cells.chance()[:n_scored].min())
+    return _Look(scores, lambda n_errors: cells.shares(ndtr(-n_errors)))
+
+
+def _in_octaves(places: Array, residuals: Array, n_scored: int) -> _Look:
+    energies, sizes = _octave_energies(places, residuals)
+
+    def shares(n_errors: float) -> Array:
+        return np.max(energies - sizes - n_errors * np.sqrt(2 * sizes), axis=(1, 2)) / len(places)
+
+    return _Look(_octave_scores(energies[:n_scored], sizes, n_scored).max(axis=0), shares)
+
+
+def _in_waves(lines: Array, plane: Wave | None, residuals: Array, n_scored: int) -> _Look:
+    energies, n_looks = strongest_waves(lines, residuals)
+    n_looks *= len(lines) * n_scored
+    if plane:
+        # Its search took more looks than the others, so chance gives it more energy.
+        energies = np.column_stack(
+            [energies, plane.energies - 2 * np.log(max(plane.n_looks / n_looks, 1))]
+        )
+    strongest = energies.max(axis=1)
+
+    def shares(n_errors: float) -> Array:
+        by_chance = 2 * (np.log(n_looks) - log_ndtr(-n_errors))
+        # A wave that is twice what chance gives is no chance one, and counts in full.
+        return np.minimum(strongest, 2 * (strongest - by_chance)) / lines.shape[1]
+
+    return _Look(_normal_score(np.exp(-energies[:n_scored].max(axis=0) / 2) * n_looks), shares)
+
+
+def _main_direction(fit: MeanFit) -> Array:
+    """In the model's inputs: the one along which the fit changes most."""
+    slopes = fit.typical_slopes().reshape(len(fit.scaling.x_scale), -1)
+    return np.linalg.eigh(slopes @ slopes.T)[1][:, -1]
 
 
 def _share_between_settings(X: Array, residuals: Array) -> Array:
     """The most that can be misfit, since scatter among rows with the same inputs is noise."""
-    first = np.flatnonzero(np.r_[True, (X[1:] != X[:-1]).any(axis=1)])
-    between = np.add.reduceat(residuals, first, axis=1) ** 2 / np.diff(first, append=len(X))
+    sets = replicate_sets(X)
+    between = np.array([np.bincount(sets, row) for row in residuals]) ** 2 / np.bincount(sets)
     return between.sum(axis=1) / (np.sum(residuals**2, axis=1) + np.finfo(float).tiny)
 
 
-def _sampled(inputs: Array, residuals: Array) -> tuple[Array, Array, Array]:
-    """Some rows' inputs, their ``(n, n_features)`` ranks, and their residuals."""
+def _sampled(inputs: Array, at_most: int = MAX_ROWS) -> tuple[Array, Array]:
+    """Some rows in a random order, and their ``(n, n_features)`` ranks."""
     rng = np.random.default_rng(0)
     # Tied rows are stored in the order of y, which must not decide who their neighbours are.
-    rows = rng.permutation(spread_rows(inputs.shape[1], MAX_ROWS))
+    rows = rng.permutation(spread_rows(inputs.shape[1], at_most))
     places = rankdata(inputs[:, rows].T, axis=0)
     places += 1e-3 * rng.random(places.shape)
-    return inputs[:, rows], places, residuals[:, rows]
+    return rows, places
 
 
 def _normal_scores(residuals: Array) -> Array:

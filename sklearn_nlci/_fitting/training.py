@@ -18,7 +18,7 @@ from .._solver.marquardt import COLD_DAMPING, Search
 from .._solver.normal_equations import gram_diagonal
 from .._solver.problem import Problem, single_precision_suffices
 from .._solver.workers import Workers
-from .evidence import independent_inputs, leanings, updated_decay
+from .evidence import independent_inputs, leanings, prior_scales, updated_decay
 from .structure import MAX_ROWS, N_NEIGHBOURS, SUSPECT, structure_scores
 
 # The decay until the evidence is heard, for so many steps: random weights tell it nothing.
@@ -50,17 +50,17 @@ class Trainer:
     network: Network
     max_iter: int
     workers: Workers
+    stretches: Array  # (n_inputs,) by how much units are expected to be steep along each
     design_effect: float = 1.0  # how many rows say as much as one independent row
     unlucky_squares: float = 0.0  # added to the residuals' own
 
-    def explore(self, problem: Problem, starts: Array, stretches: Array) -> Members:
-        """From random starts to a rough fit, on ever more of the rows.
-
-        ``stretches`` are those of the starts, which the first decay must not undo.
-        """
-        penalty = np.tile(FIRST_DECAY * (self.network.decay_groups >= 0), (len(starts), 1))
-        self.network.layers(penalty)[0][...] /= np.r_[stretches.max(), stretches][:, None] ** 2
-        members = Members(self.network, starts, penalty, 0, True, leanings=leanings(len(starts)))
+    def explore(self, problem: Problem, starts: Array) -> Members:
+        """From random starts to a rough fit, on ever more of the rows."""
+        leaning = leanings(len(starts))
+        scales = prior_scales(self.network, leaning, self.stretches)
+        penalty = FIRST_DECAY * (self.network.decay_groups >= 0) / scales**2
+        starts = starts * np.minimum(prior_scales(self.network, leaning, self.stretches**0), 1)
+        members = Members(self.network, starts, penalty, 0, True, leanings=leaning)
         n_rows = FIRST_ROWS
         members = self._run(problem, members, n_rows, first=True)
         while (n_rows := ROW_GROWTH * n_rows) < problem.inputs.shape[2]:
@@ -90,6 +90,7 @@ class Trainer:
             n_independent=independent_inputs(problem.thinned(MANY_ROWS).inputs[0]),
             n_observations=problem.n_cells / design_effect,
             unlucky_squares=self.unlucky_squares,
+            stretches=self.stretches,
             first=first,
             max_steps=min(budget, self.max_iter),
             settling_steps=last * min(SETTLING_STEPS, budget // 2, self.max_iter),
@@ -133,6 +134,7 @@ class _Stage:
     n_observations: float
     n_independent: float  # inputs
     unlucky_squares: float
+    stretches: Array
     first: bool
     max_steps: int
     settling_steps: int  # after the decay last changes
@@ -147,6 +149,8 @@ def _train(stage: _Stage, task: tuple[Problem, Members]) -> tuple[Array, Array, 
         Search(quick, start, COLD_DAMPING) if stage.first else Search(exact, start, RESUMED_DAMPING)
     )
     warm_up = WARM_UP_STEPS * stage.first
+    leaning = cast(Array, members.leanings)
+    scales = prior_scales(network, leaning, stage.stretches)
     history: list[float] = []
     for step in range(stage.max_steps):
         search.attempt(*search.propose())
@@ -160,7 +164,8 @@ def _train(stage: _Stage, task: tuple[Problem, Members]) -> tuple[Array, Array, 
                 network,
                 stage.n_observations,
                 stage.n_independent,
-                cast(Array, members.leanings),
+                leaning,
+                scales,
             )
             coarse = exact.is_large and _bears_single_precision(search, decay)
             search.switch_to(replace(quick if coarse else exact, penalty=decay))

@@ -92,11 +92,6 @@ def least_variance(fit: MeanFit) -> float:
     return float((1e3 * fit.rounding * fit.scaling.y_scale[0]) ** 2)
 
 
-def replicate_sets(X: Array) -> Array:
-    """The number of each sorted row's set of equal rows."""
-    return np.cumsum(np.r_[0, (X[1:] != X[:-1]).any(axis=1)])
-
-
 def pure_error(residuals: Array, precision: Array, sets: Array) -> float:
     means = np.bincount(sets, precision * residuals) / np.bincount(sets, precision)
     return float(precision @ (residuals - means[sets]) ** 2)

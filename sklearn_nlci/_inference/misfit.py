@@ -9,10 +9,11 @@ import numpy as np
 from scipy.special import ndtr
 from scipy.stats import rankdata
 
+from .._data.sample import replicate_sets
 from .._fitting.record import Fit
 from .._fitting.structure import leftover_structure
 from .._solver.batch import Array, spread_rows
-from .f_tests import f_test, least_squares_dof, least_variance, pure_error, replicate_sets
+from .f_tests import f_test, least_squares_dof, least_variance, pure_error
 
 # Each test's level. A right model then stands accused a few times in a thousand.
 CLEAR = 1e-3

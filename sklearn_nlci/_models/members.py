@@ -8,6 +8,9 @@ from .._solver.batch import BLOCK, Array, blocks
 from .._solver.model import Model
 from .quantity import MeanResponse
 
+# Slopes are differences over this many standard deviations of an input.
+STEP = 0.01
+
 
 @dataclass(frozen=True)
 class Members:
@@ -32,3 +35,10 @@ class Members:
     def mean(self, inputs: Array) -> Array:
         parts = blocks(inputs.shape[2], BLOCK // len(self.theta)) or [slice(0)]
         return np.hstack([self.values(inputs[..., rows]).mean(axis=0) for rows in parts])
+
+    def slopes(self, inputs: Array) -> Array:
+        """The average's slope along each input, ``(n_inputs, n_outputs, n)``."""
+        _, n_inputs, n_rows = inputs.shape
+        moved = inputs[:, :, None] + STEP * np.eye(n_inputs, 1 + n_inputs, 1)[..., None]
+        values = self.mean(moved.reshape(1, n_inputs, -1)).reshape(-1, 1 + n_inputs, n_rows)
+        return (values[:, 1:] - values[:, :1]).swapaxes(0, 1) / STEP

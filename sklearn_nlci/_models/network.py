@@ -6,7 +6,7 @@ conditioned. The parameters are the layers' matrices in turn, each of shape
 ``(1 + fan_in, fan_out)`` with the biases in the first row.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import pairwise
 
@@ -21,6 +21,9 @@ class Network(Model):
     sizes: tuple[int, ...]  # inputs, each hidden layer, outputs
     logistic: bool
     intercept: bool
+    # Fixed sums of the given inputs, which count as the last of the network's own. They add no
+    # shape, but have their own weight decay: so units can be steep in one direction alone.
+    ridges: tuple[tuple[float, ...], ...] = ()
 
     standardised = True
 
@@ -50,6 +53,16 @@ class Network(Model):
     def evaluate(self, theta: Array, inputs: Array) -> Evaluation:
         return _ForwardPass(self, theta, inputs)
 
+    def with_ridge(self, direction: Array) -> "Network":
+        sizes = (self.sizes[0] + 1, *self.sizes[1:])
+        return replace(self, sizes=sizes, ridges=(*self.ridges, tuple(direction.tolist())))
+
+    def own_inputs(self, inputs: Array) -> Array:
+        """``(..., n_inputs, n)`` given inputs, and then the ridges."""
+        if not self.ridges:
+            return inputs
+        return np.concatenate([inputs, np.array(self.ridges, inputs.dtype) @ inputs], axis=-2)
+
     def layers(self, flat: Array) -> list[Array]:
         """Views of an array, with its parameter axis 1 split into the layers' matrices."""
         views, start = [], 0
@@ -74,24 +87,32 @@ class Network(Model):
         later[-1][0, : int(self.intercept)] = -1
         return labels[0]
 
+    def turns(self, stretches: Array) -> Array:
+        """An input for each first unit: in turn, those whose ``stretches`` are above one."""
+        steep = np.flatnonzero(stretches > 1)
+        return np.resize(steep if len(steep) else 0, self.sizes[1])
+
     def starts(
         self, inputs: Array, steepness: Array, stretches: Array, rng: np.random.Generator
     ) -> Array:
         """Random weights, with each first unit turning at some row of the data.
 
-        ``steepness`` is the length of those units' weight vectors, ``(n_starts, units)``,
-        before each input's weights are multiplied by its entry of ``stretches``.
+        ``steepness`` is the length of those units' weight vectors, ``(n_starts, units)``, before
+        each is stretched along the input whose turn it is.
         """
-        n_starts, n_units = steepness.shape
+        (n_starts, n_units), inputs = steepness.shape, self.own_inputs(inputs)
         theta = rng.standard_normal((n_starts, self.n_params))
         first, *later = self.layers(theta)
         slopes = first[:, 1:]
         slopes *= (steepness / np.linalg.norm(slopes, axis=1))[:, None]
-        slopes *= stretches[:, None]
+        turns, units = self.turns(stretches), np.arange(n_units)
+        if (steep := stretches > 1).any():
+            slopes[:, turns, units] = steepness * np.sqrt(steep.mean()) * stretches[turns]
         # A row from each stratum spreads the units along the input where they are steepest.
-        order = np.argsort(inputs[stretches.argmax()], kind="stable")
-        strata = (np.arange(n_units) + rng.random((n_starts, n_units))) / n_units
-        centres = inputs[:, order[(strata * len(order)).astype(int)]]
+        lines, line_of = np.unique(turns, return_inverse=True)
+        orders = np.argsort(inputs[lines], kind="stable")
+        strata = (units + rng.random((n_starts, n_units))) / n_units
+        centres = inputs[:, orders[line_of, (strata * orders.shape[1]).astype(int)]]
         first[:, 0] = -np.einsum("bjk,jbk->bk", slopes, centres)
         for layer in later:
             layer /= np.sqrt(layer.shape[1])
@@ -124,6 +145,10 @@ class Network(Model):
         layers = [layer.copy() for layer in self.layers(theta)]
         if not self.intercept:
             layers[-1] = np.insert(layers[-1], 0, 0.0, axis=1)
+        if self.ridges:
+            given, of_ridges = np.split(layers[0], [-len(self.ridges)], axis=1)
+            given[:, 1:] += np.transpose(self.ridges) @ of_ridges
+            layers[0] = given
         layers[0][:, 1:] /= x_scale[:, None]
         layers[0][:, 0] -= x_shift @ layers[0][:, 1:]
         if self.logistic:
@@ -173,6 +198,7 @@ class _ForwardPass(Evaluation):
         self.network, self.dtype = network, inputs.dtype
         self.order = order_for(*theta.shape)
         self.layers = network.layers(theta)
+        inputs = network.own_inputs(inputs)
         self.signals = [self._with_ones(*inputs.shape)]
         self.signals[0][:, 1:] = inputs
         for layer in self.layers[:-1]:

@@ -36,3 +36,8 @@ Laws = tuple[tuple[Law, ...], ...]  # each output's
 def relative_levels(laws: Sequence[Law], rows: Rows) -> Array:
     """Each row's noise level, up to a common factor."""
     return rows.sigma * np.exp(sum(law.log_factor(rows) for law in laws))
+
+
+def levels_by_output(laws: Laws, rows: Sequence[Rows]) -> Array:
+    """`relative_levels` for each output, ``(n_outputs, n)``."""
+    return np.array([relative_levels(*pair) for pair in zip(laws, rows)])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._solver.batch import Array
-from .law import Laws, Rows, relative_levels
+from .law import Laws, Rows, levels_by_output
 from .shapes import Shape
 from .support import Support
 
@@ -29,7 +29,7 @@ class Noise:
         """
         stated = np.broadcast_to(sigma, mean.shape[1:])
         rows = [Rows(inputs[0], own, stated) for own in mean]
-        return self.levels[:, None] * [relative_levels(*pair) for pair in zip(self.laws, rows)]
+        return self.levels[:, None] * levels_by_output(self.laws, rows)
 
     def doubt(self, output: int, rows: Rows) -> Array:
         """`Law.doubt`, of all of an output's laws."""

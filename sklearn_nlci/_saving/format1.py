@@ -77,7 +77,7 @@ def _fields(record: dict[str, Any]) -> dict[str, Any]:
 def _model(recipe: dict[str, Any], members: dict[str, Any]) -> dict[str, Any]:
     model = members["model"]
     if model["record"] == "network":
-        return {"kind": "network", "sizes": model["sizes"], **_fields(recipe)}
+        return {"kind": "network", "sizes": model["sizes"], "ridges": (), **_fields(recipe)}
     names = parameter_names(model["func"], members["theta"].shape[1])
     whitening = {"origin": model["origin"], "axes": model["axes"]}
     calling = {"broadcasts": model["broadcasts"], "anchors": None}

@@ -39,6 +39,7 @@ def _save_network(fit: Fit) -> dict[str, Any]:
     return {
         "kind": "network",
         "sizes": cast(Network, fit.model).sizes,
+        "ridges": cast(Network, fit.model).ridges,
         "hidden": recipe.hidden,
         "logistic": recipe.logistic,
         "intercept": recipe.intercept,
@@ -56,7 +57,7 @@ def _load_network(saved: dict[str, Any], settings: dict[str, Any]) -> tuple[Reci
         n_init=saved["n_init"],
         **settings,
     )
-    return recipe, Network(saved["sizes"], recipe.logistic, recipe.intercept)
+    return recipe, Network(saved["sizes"], recipe.logistic, recipe.intercept, saved["ridges"])
 
 
 def _save_curve(recipe: CurveRecipe, fit: Fit) -> dict[str, Any]:

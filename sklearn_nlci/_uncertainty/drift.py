@@ -14,8 +14,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._data.lazy_inputs import MANY_ROWS
-from .._models.members import Members
-from .._solver.batch import Array, blocks, spread_rows
+from .._models.members import STEP, Members
+from .._solver.batch import Array, blocks
 from .mean_fit import MeanFit
 
 # Deviations past an edge, for each unit of slope by which the network departs from its tangent.
@@ -34,8 +34,6 @@ HORIZON = 1.0
 MOST_RANGES = 1.0
 # The deviation off the principal axes, over what a sudden change of slope would give.
 PER_BEND = 0.8
-# Slopes are differences over this step, and their spread is measured on this many rows.
-STEP, SLOPE_ROWS = 0.01, 256
 
 
 @dataclass(frozen=True)
@@ -55,16 +53,12 @@ class Drift:
         tables = [X[part] for part in blocks(len(X), MANY_ROWS)]
         products = [inputs[0] @ inputs[0].T for inputs in map(scaled, tables)]
         axes = np.linalg.eigh(np.sum(products, axis=0))[1]
-        rows = scaled(X[spread_rows(len(X), SLOPE_ROWS)])
-        base, moves = members.mean(rows), STEP * np.eye(len(axes))[..., None]
-        slope_variance = np.array([np.var(members.mean(rows + m) - base, axis=1) for m in moves])
+        slope_variance = fit.typical_slopes().var(axis=2).T
         ceiling = (MOST_RANGES * np.ptp(fit.sample.Y, axis=0) / fit.scaling.y_scale)[:, None] ** 2
         mean_error = np.sqrt(variance / fit.sample.n_rows)[:, None]
         limits = _limits(scaled(table)[0] for table in tables)
         axis_limits = _limits(axes.T @ scaled(table)[0] for table in tables)
-        return cls(
-            members, limits, axes, axis_limits, slope_variance.T / STEP**2, ceiling, mean_error
-        )
+        return cls(members, limits, axes, axis_limits, slope_variance, ceiling, mean_error)
 
     def variance(self, inputs: Array, noisiness: Callable[[Array], Array]) -> Array:
         """``(n_outputs, n)``, at ``(1, n_inputs, n)`` inputs.

@@ -19,6 +19,8 @@ from .covariance import Covariance, assess_jacobian, assess_members
 
 # A row that the fit passes through still leaves this share of its error in its residual.
 LEAST_UNEXPLAINED = 1e-3
+# So many rows show how the fit's slopes are spread.
+SLOPE_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,11 @@ class MeanFit:
     def standardised_residuals(self) -> Array:
         """Residuals that each have about the variance s^2."""
         return self.residuals * np.sqrt(self.precision / self.unexplained_share)
+
+    def typical_slopes(self) -> Array:
+        """`Members.slopes`, at some of the training rows."""
+        X = self.sample.X
+        return self.members.slopes(self.scaling.inputs(X[spread_rows(len(X), SLOPE_ROWS)]))
 
     def whitened_jacobians(self) -> Iterator[tuple[slice, Array]]:
         """Blocks of rows with the first member's ``root' J'``, ``(rank, n_outputs, rows)``."""

@@ -17,7 +17,7 @@ from functools import cached_property
 import numpy as np
 
 from .._models.quantity import MeanResponse, Quantity
-from .._noise.law import Laws, Rows, relative_levels
+from .._noise.law import Laws, Rows, levels_by_output
 from .._noise.noise import Noise
 from .._solver.batch import Array, spread_rows
 from .._solver.marquardt import solve
@@ -165,7 +165,7 @@ class Posterior(Uncertainty):
         """What the laws multiply each output's noise variance by."""
         means = self.mean.members.mean(inputs)
         rows = [Rows(inputs[0], mean, np.ones_like(mean)) for mean in means]
-        return np.array([relative_levels(*pair) for pair in zip(self.laws, rows)]) ** 2
+        return levels_by_output(self.laws, rows) ** 2
 
     @cached_property
     def _mean_learned_variance(self) -> Array:
