@@ -86,7 +86,11 @@ def fit_with_retries(
             kept = steep
         else:
             threshold = CLEAR
-    posterior = replace(cast(Posterior, best.uncertainty), misfit=misfit.sure_shares)
+    # In a few rows chance alone can give a large share, which is no cause for a warning.
+    shares = np.minimum(
+        misfit.sure_shares, np.inf if misfit.score > SUSPECT else GROSS_OF_RESIDUALS
+    )
+    posterior = replace(cast(Posterior, best.uncertainty), misfit=shares)
     return replace(best, uncertainty=posterior)
 
 
