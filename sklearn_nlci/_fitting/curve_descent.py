@@ -22,7 +22,7 @@ from .._solver.problem import Problem
 from .._uncertainty.covariance import Covariance, assess_jacobian, factor_covariance
 from .curve_quality import variation
 from .differences import plain_steps, points_around, tuned, with_long_steps
-from .minimise import polish
+from .minimise import gauss_newton, polish
 
 # Steps between retunings of the finite differences.
 LEG = 25
@@ -246,17 +246,11 @@ def _ended(problem: Problem, members: Members, determined: bool) -> Descent:
 
 def _finished(problem: Problem, members: Members, covariance: Covariance) -> Members:
     """A few Gauss-Newton steps on a stable factor, or failing that the full `polish`."""
-    root, point = covariance.root[0], problem.linearise(members.theta)
-    for _ in range(MAX_FINISHING_STEPS):
-        whitened = point.gradient @ root
-        if np.sum(whitened**2) <= FINISHED**2 * point.rss[0] / problem.n_cells:
-            return replace(members, theta=point.theta)
-        trial = problem.linearise(problem.model.confined(point.theta + whitened @ root.T))
-        nearer = np.linalg.norm(trial.gradient @ root) < 0.5 * np.linalg.norm(whitened)
-        if not (nearer and trial.rss[0] <= point.rss[0] * (1 + 1e-9)):
-            break
-        point = trial
-    return polish(problem, replace(members, theta=point.theta))
+    theta, arrived = gauss_newton(
+        problem, members.theta, covariance.root[0], MAX_FINISHING_STEPS, 0.5, FINISHED
+    )
+    members = replace(members, theta=theta)
+    return members if arrived else polish(problem, members)
 
 
 def _whitened(

@@ -70,18 +70,30 @@ def polish(problem: Problem, members: Members) -> Members:
         return members
     steps = int(np.clip(1e10 / problem.step_work, 2, 100))
     theta = solve(problem, members.theta, tol=1e-14, max_iter=steps).theta
-    # The cost now hides the last digits, but the gradient and a stable factor do not.
     root = factor_covariance(problem, theta).root[0]
-    with np.errstate(all="ignore"):
-        point = problem.linearise(theta)
-        for _ in range(min(steps, 20)):
-            whitened = point.gradient @ root
-            trial = problem.linearise(problem.model.confined(point.theta + whitened @ root.T))
-            nearer = np.linalg.norm(trial.gradient @ root) < 0.95 * np.linalg.norm(whitened)
-            if not (nearer and trial.rss[0] <= point.rss[0] * (1 + 1e-9)):
-                break
-            point = trial
-    return replace(members, theta=point.theta)
+    return replace(members, theta=gauss_newton(problem, theta, root, min(steps, 20), 0.95)[0])
+
+
+@np.errstate(all="ignore")
+def gauss_newton(
+    problem: Problem, theta: Array, root: Array, max_iter: int, rate: float, near: float = 0.0
+) -> tuple[Array, bool]:
+    """Step while each step leaves under ``rate`` of the way; and say whether that ended ``near``.
+
+    That is in standard errors from the minimum. The cost hides the last digits, but the gradient
+    and a stable ``root`` of the covariance do not.
+    """
+    point = problem.linearise(theta)
+    for _ in range(max_iter):
+        whitened = point.gradient @ root
+        if np.sum(whitened**2) <= near**2 * point.rss[0] / problem.n_cells:
+            return point.theta, True
+        trial = problem.linearise(problem.model.confined(point.theta + whitened @ root.T))
+        nearer = np.linalg.norm(trial.gradient @ root) < rate * np.linalg.norm(whitened)
+        if not (nearer and trial.rss[0] <= point.rss[0] * (1 + 1e-9)):
+            break
+        point = trial
+    return point.theta, False
 
 
 def distinct_ends(problem: Problem, starts: Array, at_most: int) -> Array:
