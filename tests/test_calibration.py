@@ -204,3 +204,24 @@ def test_a_missing_well_needs_no_sigma_or_count():
             [8, np.nan], kind="prediction", sigma=[4, np.nan], n_replicates=[2, 0]
         )
     assert np.isnan(found.lower).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("kind", ["confidence", "prediction"])
+def test_profile_limits_are_where_the_whole_band_meets_the_readings(kind):
+    skewed = np.random.default_rng(0).exponential(size=300)
+    doses = np.linspace(0.2, 6, 300)
+    model = CurveRegressor(lambda x, top, half: top * x / (half + x), [10, 2])
+    model.fit(doses[:, None], 10 * doses / (2 + doses) + skewed - 1)
+    readings = np.array([4.0, 4.1, 6.0])
+    _, lower, upper = model.inverse_interval(readings, "profile", kind=kind)
+    band = model.predict_interval(np.r_[lower, upper][:, None], "profile", kind=kind)
+    assert_allclose(np.r_[band[:3, 1], band[3:, 0]], np.tile(readings, 2), atol=1e-3)
+
+
+def test_rounding_in_a_huge_extrapolation_is_no_limit():
+    # A height of zero is in the region, so the band holds small readings at any later x.
+    noisy = 0.1 * np.exp(0.2 * x) + np.random.default_rng(4).normal(0, 2, 20)
+    model = CurveRegressor(lambda x, a, b: a * np.exp(b * x), [1, 0.1], bounds={"a": (0, None)})
+    model.fit(x[:, None], noisy)
+    assert noisy @ noisy < model.rss_ * (1 + t.ppf(0.975, 18) ** 2 / 18)
+    assert model.inverse_interval(model.predict([[8.0]]), "profile").upper == np.inf

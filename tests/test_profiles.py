@@ -1,5 +1,8 @@
 """Profile limits, and the summary's verdict, where the data determine little."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -149,3 +152,14 @@ def test_a_region_in_two_parts_is_reported_unless_the_start_chose_one():
     bounded = CurveRegressor(exponential, bounds={"rate": (0, None)}, noise="constant")
     lower, upper = bounded.fit(x[:, None], y).parameter_interval("profile")[2]
     assert 0 < lower < 51 < upper
+
+
+def test_the_end_of_the_floats_is_no_limit():
+    # As the bottom grows, ec50 vanishes, and the curve tends to a line in log x that fits well.
+    campaigns = runpy.run_path(Path(__file__).parents[1] / "benchmarks" / "campaigns.py")
+    campaign = campaigns["HARD_CAMPAIGNS"]["logistic, flat"]
+    X, y, by, _ = campaigns["simulate"](campaign, 200, seed=1)
+    X, y = X[by == 6], y[by == 6]
+    model = CurveRegressor(campaign.func, campaign.p0).fit(X, y)
+    assert np.polyfit(np.log(X[:, 0]), y, 1, full=True)[1] < threshold(model)
+    assert np.isposinf(model.parameter_interval("profile")[:2, 1]).all()

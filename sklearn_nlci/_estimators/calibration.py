@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -166,20 +167,23 @@ class _Readings:
         fit, method = self.analysis.fit, self.request.method
         if method != "wald":
             accuracy = PROFILE_ACCURACY if method == "profile" else FULL_ACCURACY
-            return list(branch.limits(self._band, y, x, accuracy))
+            return list(branch.limits(partial(self._band, y), y, x, accuracy))
         estimate = estimate_readings(fit, self.rows(x), self.sigma, self.counts)
         half_width = (critical_values(fit, estimate, self.request.level) * estimate.deviation)[0]
         reach = branch.reach(y, x, half_width * fit.scaling.y_scale)
         return [x - reach, x + reach]
 
-    def _band(self, x: Array, readings: Array) -> Array:
+    def _band(self, y: Array, x: Array, readings: Array) -> Array:
         # Readings of like noise walk over the same points.
         keys = [x, self.counts[readings], *([] if self.sigma is None else [self.sigma[readings]])]
         distinct, place = np.unique(np.column_stack(keys), axis=0, return_inverse=True)
         x, counts, *sigma = distinct.T
         fit, workers = self.analysis.fit, self.analysis.workers
         estimate = estimate_readings(fit, self.rows(x), sigma[0] if sigma else None, counts)
-        return reading_limits(fit, estimate, counts, self.request, workers)[place.ravel()]
+        place, extremes = place.ravel(), np.tile([np.inf, -np.inf], (len(x), 1))
+        np.minimum.at(extremes[:, 0], place, y[readings])
+        np.maximum.at(extremes[:, 1], place, y[readings])
+        return reading_limits(fit, estimate, counts, extremes, self.request, workers)[place]
 
 
 def _branch(

@@ -27,6 +27,7 @@ class Request:
     level: float
     simultaneous: bool | str
     n_cells: int  # how many intervals a simultaneous statement is about
+    reach: Array | None = None  # see `profile_deviations`
 
     @property
     def tail(self) -> float:
@@ -48,7 +49,7 @@ def interval_limits(
         if request.method == "delta" and not misled:
             limits = delta_limits(fit, estimate, critical)
         else:
-            limits = profile_limits(fit, estimate, critical, workers)
+            limits = profile_limits(fit, estimate, critical, workers, request.reach)
     # Where a unit saturates, nothing but the rounding of y is left.
     limits += estimate.quantity.gain[..., None] * [-fit.rounding, fit.rounding]
     # An overflow leaves infinity less infinity.

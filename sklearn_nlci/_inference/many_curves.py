@@ -210,6 +210,7 @@ class _Batch:
             centre=centre,
             threshold=threshold,
             noise=np.zeros(len(curves)),
+            enough=np.full(len(curves), np.inf),
             accuracy=Uncertainty.profile_accuracy,
             max_iter=self.plan.recipe.max_iter,
         )

@@ -36,14 +36,21 @@ TASK_WORK, MAX_TASK, TYPICAL_STEPS = 3e8, 2000, 20
 LEAST_NOISE, LEAST_THRESHOLD = 1e5, 1e-9
 
 
-def profile_limits(fit: Fit, estimate: Estimate, critical: Array, workers: Workers) -> Array:
+def profile_limits(
+    fit: Fit, estimate: Estimate, critical: Array, workers: Workers, reach: Array | None = None
+) -> Array:
     """Limits of shape ``(*quantity.shape, 2)``, in the model's units."""
-    deviations = profile_deviations(fit, estimate, critical[..., None] * [-1, 1], workers)
+    deviations = profile_deviations(fit, estimate, critical[..., None] * [-1, 1], workers, reach)
     return limits_from_deviations(fit, estimate, critical, deviations)
 
 
-def profile_deviations(fit: Fit, estimate: Estimate, scores: Array, workers: Workers) -> Array:
-    """The distance at which the profile t equals each of ``(*shape, k)`` scores, over it."""
+def profile_deviations(
+    fit: Fit, estimate: Estimate, scores: Array, workers: Workers, reach: Array | None = None
+) -> Array:
+    """The distance at which the profile t equals each of ``(*shape, k)`` scores, over it.
+
+    A distance well past its ``reach`` is cut short. Where that is negative, none is sought.
+    """
     estimate = fit.uncertainty.for_profile(estimate)
     variances = estimate.scale * estimate.unit_variance + estimate.noise**2
     variances = np.repeat(variances[..., None], scores.shape[-1], axis=-1)
@@ -51,6 +58,8 @@ def profile_deviations(fit: Fit, estimate: Estimate, scores: Array, workers: Wor
     thresholds = estimate.scale[..., None] * sought**2
     problem, costs = fit.problem, fit.remembered(Minima.of).cost
     resolved = is_resolved(estimate.scale[..., None], thresholds, costs.max(), fit.rounding)
+    # One member that is cut short must still take the members' mean past the reach.
+    reach = np.full(scores.shape, np.inf) if reach is None else reach * np.sqrt(len(costs))
 
     tasks: list[Task] = []
     places: list[tuple[Any, ...]] = []
@@ -59,14 +68,14 @@ def profile_deviations(fit: Fit, estimate: Estimate, scores: Array, workers: Wor
         defined = np.isfinite(estimate.values[member, ..., None]) & (variances[member] > 0)
         if estimate.quantity.same_at_every_minimum:
             defined &= np.isfinite(variances[member])  # a row outside the span of the data
-        wanted = np.nonzero(resolved & defined)
+        wanted = np.nonzero(resolved & defined & ~(reach < 0))
         for part in blocks(len(wanted[0]), task_size):
             cells = tuple(index[part] for index in wanted)
             places.append((member, *cells))
-            tasks.append(make_task(fit, estimate, sought, member, cells))
+            tasks.append(make_task(fit, estimate, sought, member, cells).up_to(reach[cells]))
     workers = workers.for_work(TYPICAL_STEPS * variances.size * problem.step_work)
-    for place, distances in zip(places, _find_all(fit, tasks, workers)):
-        variances[place] = (distances / scores[place[1:]]) ** 2
+    for place, task, distances in zip(places, tasks, _find_all(fit, tasks, workers)):
+        variances[place] = (np.minimum(distances, task.limits.enough) / scores[place[1:]]) ** 2
     return np.sqrt(estimate.total_variance(variances.mean(axis=0), 0))
 
 
@@ -90,7 +99,7 @@ def _find_all(fit: Fit, tasks: list[Task], workers: Workers) -> list[Array]:
     tangled = not counted and fit.remembered(has_tangled_region)
     doubts, places = [], []
     for k, (distance, point, size, regular) in enumerate(walks):
-        doubted = np.flatnonzero(np.isfinite(distance) & (tangled | ~regular))
+        doubted = np.flatnonzero((distance < tasks[k].limits.enough) & (tangled | ~regular))
         if counted or not len(doubted):
             continue
         for part in blocks(len(doubted), MAX_TASK // max(len(fit.remembered(landmarks)), 1)):

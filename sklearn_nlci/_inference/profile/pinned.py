@@ -53,6 +53,7 @@ class Limits:
     centre: Array  # the quantity at the minimum
     threshold: Array  # the rise in the cost at the limit
     noise: Array  # a new observation's variance over s^2, or zero
+    enough: Array  # a limit known to be further than this counts as infinite
     accuracy: float
     max_iter: int
     refit_error: float = REFIT_ERROR
@@ -62,7 +63,7 @@ class Limits:
         return len(self.signs)
 
     def select(self, index: Array) -> "Limits":
-        names = ("rows", "signs", "centre", "threshold", "noise")
+        names = ("rows", "signs", "centre", "threshold", "noise", "enough")
         arrays = {name: getattr(self, name)[index] for name in names}
         return replace(
             self,

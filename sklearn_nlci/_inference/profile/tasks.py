@@ -24,6 +24,11 @@ class Task(NamedTuple):
     guess: Array  # each limit's distance by linearisation
     room: Array  # its distance to the quantity's bound
 
+    def up_to(self, reach: Array) -> "Task":
+        """For limits that matter only if they are about this near, or nearer."""
+        enough = 2 * reach + np.fmin(self.guess, self.size)
+        return self._replace(limits=replace(self.limits, enough=enough))
+
 
 class Walked(NamedTuple):
     distance: Array
@@ -68,6 +73,7 @@ def make_task(
         centre=centre,
         threshold=scale * scores[cells] ** 2,
         noise=estimate.noise[rows, columns] ** 2 / scale,
+        enough=np.full(len(rows), np.inf),
         accuracy=fit.uncertainty.profile_accuracy,
         max_iter=fit.recipe.max_iter,
     )
@@ -96,7 +102,8 @@ def walk_own_branch(trust_quick: bool, task: Task) -> Walked:
     distance, point, regular = quick_limits(
         limits, task.root, task.guess, size, None if trust_quick else REGULAR
     )
-    if not trust_quick and len(again := np.flatnonzero(~regular)):
+    settled = regular | (point.distance > limits.enough)
+    if not trust_quick and len(again := np.flatnonzero(~settled)):
         distance[again], ends, size[again] = careful_limits(limits.select(again), size[again])
         point.store(again, ends)
         # Short strides can stall where a slope is infinite, as a root's is at zero. Long ones pass.

@@ -7,14 +7,15 @@ far can miss the profile. The walk ends in one of three ways:
 
 - at the threshold, which a converged refit confirms;
 - at a wall, such as an asymptote or the edge of the model's domain, that no stride passes;
-- nowhere, if the profile levels off under the threshold. The limit is then infinite.
+- nowhere, if the profile levels off under the threshold, or rises only because a parameter has
+  reached the end of the floats. The limit is then infinite.
 """
 
 from collections.abc import Callable
 
 import numpy as np
 
-from ..._solver.batch import Array
+from ..._solver.batch import Array, take
 from ..._solver.marquardt import WARM_DAMPING
 from .pinned import Limits, Point
 
@@ -92,6 +93,8 @@ def walk(
     else:
         if max_rounds == MAX_ROUNDS:
             result[state.index[state.has_no_end_in_sight()]] = np.inf
+    if len(far := np.flatnonzero((reached.distance > size) & np.isfinite(result))):
+        result[far[_held_by_arithmetic(limits, far, reached.theta[far])]] = np.inf
     return result, reached
 
 
@@ -130,7 +133,7 @@ class _Walk:
         slowing = rise <= self.last_rise + self.limits.accuracy / 10
         self.last_rise = np.where(advanced, rise, self.last_rise)
         horizon = self.size * np.where(slowing & self.is_level(), FAR, HORIZON)
-        is_open = advanced & (inside.distance > horizon)
+        is_open = advanced & (inside.distance > np.fmin(horizon, self.limits.enough))
         self.settled = point.converged | inside.converged
 
         # Newton's target helps if it is beyond the inside point, and not a retreat nearly to it.
@@ -158,8 +161,7 @@ class _Walk:
 
     def is_out_of_range(self, point: Point) -> Array:
         """Whether a stride fell short where a parameter has run to the end of the arithmetic."""
-        decades = np.abs(np.log10(np.abs(self.inside.theta / self.limits.theta)))
-        ran_off = ((decades > MAX_DECADES) & np.isfinite(decades)).any(axis=1)
+        ran_off = _ran_off(self.inside.theta, self.limits.theta).any(axis=1)
         return ran_off & (point.distance - self.inside.distance < self.stride / 2)
 
     def at_wall(self) -> Array:
@@ -177,6 +179,26 @@ class _Walk:
                 self, name, value[index] if isinstance(value, np.ndarray) else value.select(index)
             )
         return index
+
+
+def _ran_off(theta: Array, minimum: Array) -> Array:
+    decades = np.abs(np.log10(np.abs(theta / minimum)))
+    return (decades > MAX_DECADES) & np.isfinite(decades)
+
+
+def _held_by_arithmetic(limits: Limits, index: Array, theta: Array) -> Array:
+    """Which of these walks lean on a parameter that can go no further, and not on the data.
+
+    One that has run off onto a plateau holds nothing: it can come half way back at no cost.
+    A prediction settles as a parameter runs off, so its limit stands.
+    """
+    minimum = take(limits.theta, index)
+    ran_off = _ran_off(theta, minimum)
+    if limits.quantity.same_at_every_minimum or not ran_off.any():
+        return np.zeros(len(index), dtype=bool)
+    back = np.where(ran_off, theta * np.sqrt(np.abs(minimum / theta)), theta)
+    cost = limits.problem.select(index).sum_of_squares
+    return np.abs(cost(back) - cost(theta)) > limits.accuracy * limits.threshold[index]
 
 
 def _at_threshold(limits: Limits, point: Point) -> Array:
