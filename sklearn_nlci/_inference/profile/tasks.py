@@ -11,7 +11,7 @@ from ..._solver.batch import Array, take
 from ..._uncertainty.covariance import factor_covariance
 from ..._uncertainty.estimate import Estimate
 from .branches import REGULAR, careful_limits, quick_limits
-from .challenge import at_wall, function_gives_up
+from .challenge import CHALLENGE_STEPS, at_wall, function_gives_up
 from .pinned import Limits, Point
 
 NEARLY = 0.98
@@ -99,8 +99,12 @@ def make_task(
 
 def walk_own_branch(trust_quick: bool, task: Task) -> Walked:
     limits, size = task.limits, task.size.copy()
+    # A refit that crawls for longer belongs to no regular profile.
+    brief = (
+        limits if trust_quick else replace(limits, max_iter=min(limits.max_iter, CHALLENGE_STEPS))
+    )
     distance, point, regular = quick_limits(
-        limits, task.root, task.guess, size, None if trust_quick else REGULAR
+        brief, task.root, task.guess, size, None if trust_quick else REGULAR
     )
     settled = regular | (point.distance > limits.enough)
     if not trust_quick and len(again := np.flatnonzero(~settled)):
