@@ -11,6 +11,7 @@ from scipy import stats
 from scipy.optimize import curve_fit
 
 from sklearn_nlci import CurveRegressor, LogisticSumRegressor
+from sklearn_nlci._noise.powers import _log_pivots
 
 DOSES = np.repeat([0.1, 0.3, 1, 3, 10, 30], 4)
 QUERY = np.array([[-2.0], [0.3], [1.5]])
@@ -197,3 +198,13 @@ def test_prediction_limits_are_otherwise_the_textbooks(noise, errors):
         .predict_interval(x[:, None], kind="prediction")
     )
     assert_allclose(limits, sm.OLS(y, sm.add_constant(x)).fit().get_prediction().conf_int(obs=True))
+
+
+@pytest.mark.parametrize("decades", [1, 12])
+def test_candidate_laws_have_accurate_pivots_under_any_weights(decades):
+    rng = np.random.default_rng(0)
+    table, weights = rng.normal(size=(2, 8, 3)), 10 ** rng.uniform(0, decades, (2, 40, 8))
+    triangles = np.linalg.qr(weights[..., None] * table[:, None], mode="r")
+    expected = np.log(np.abs(np.diagonal(triangles, axis1=2, axis2=3)))
+    with np.errstate(all="ignore"):
+        assert_allclose(_log_pivots(table, weights), expected, atol=1e-8)

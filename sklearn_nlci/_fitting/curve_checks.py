@@ -61,7 +61,7 @@ def broadcasts(func: Function, params: Array, probe: Array) -> bool:
     """Whether one call with arrays of parameters gives what separate calls do."""
     # The batch must not be as long as x, or the two could be mixed up unnoticed.
     n_points = 3 if probe.shape[1] == 2 else 2
-    jitter = 1e-3 * np.sin(1 + np.arange(n_points * len(params))).reshape(n_points, -1) ** 2
+    jitter = 1e-3 * np.sin(np.arange(1, 1 + n_points * len(params))).reshape(n_points, -1) ** 2
     points = np.where(params == 0, jitter, params * (1 + jitter))
     shuffled = np.array([probe[:, :: (-1) ** k] for k in range(n_points)])
     for x in (shuffled, probe[None]):
@@ -94,7 +94,7 @@ def find_anchors(
         return None
     rows = spread_rows(given.shape[1], PROBE_ROWS)
     x, expected = given[:, rows], whole[rows].astype(float)
-    allowed = NOISE_SHARE * noise / np.ptp(expected)
+    allowed = NOISE_SHARE * noise / (expected.max() - expected.min())
     allowed = min(max(INTEGRATOR_SHIFT, allowed), LAST_STEP_SHIFT)
     alone = _shift(func, params, x, expected, None)
     if alone <= (EXACT if len(x) == 1 else allowed):
@@ -121,7 +121,7 @@ def _shift(
     func: Function, params: Array, x: Array, expected: Array, anchors: Anchors | None
 ) -> float:
     """How far from ``expected`` the values get, when parts of ``x`` are asked for."""
-    order = np.argsort(x[0], kind="stable")
+    order = x[0].argsort(kind="stable")
     middle = (len(order) + 1) // 2
     parts = [order[:middle], order[middle:], order[1::3]]
     if anchors is not None:
@@ -159,7 +159,7 @@ def _moved_by(func: Function, params: Array, anchors: Anchors, extra: Array) -> 
 
 def _gap(values: Array, expected: Array) -> float:
     """The largest difference beyond rounding, as a share of the range, whatever the offset."""
-    if (values == expected).all():
+    if not np.count_nonzero(values != expected):
         return 0.0
     known = np.isfinite(expected)
     if not known.all():

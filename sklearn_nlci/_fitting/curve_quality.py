@@ -10,6 +10,7 @@ von Neumann, J. (1941). Distribution of the ratio of the mean square successive 
 to the variance. Ann. Math. Statist. 12, 367-395.
 """
 
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -32,7 +33,6 @@ FEW_ROWS, HINT_OF_STRUCTURE, LOOSE_SHARE = 30, 0.5, 0.05
 POOR = 4.0, 0.2
 # Where many starts agree, dependent errors are the likelier cause, and it takes more.
 POOR_IF_CONFIRMED = 10.0, 0.5
-SHUFFLE_SEED = np.random.SeedSequence(0)
 
 
 def looks_wrong(
@@ -91,9 +91,14 @@ def _with_ties_shuffled(inputs: Array) -> Array | slice:
     differs = (inputs[:, 1:] != inputs[:, :-1]).any(axis=0)
     if differs.all():
         return slice(None)
-    keys = np.random.default_rng(SHUFFLE_SEED).random(inputs[0].shape)
+    keys = _lots(inputs.shape[1]).copy()
     keys[1:] += differs.cumsum()
-    return keys.argsort()
+    return keys.argsort(kind="stable")  # the fastest where little is out of order
+
+
+@lru_cache(maxsize=1)
+def _lots(n_rows: int) -> Array:
+    return np.random.default_rng(0).random(n_rows)
 
 
 def variation(y: Array, weights: Array) -> float:

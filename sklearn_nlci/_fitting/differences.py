@@ -17,11 +17,14 @@ from .._solver.batch import Array
 MAX_TUNINGS = 12
 # A derivative with this relative error needs no better step.
 PRECISE = 1e-10
+# The whole curve is rounded, and one parameter accounts for only a part of it. So the best step
+# is usually some times longer than for a function of that parameter alone.
+FIRST_STEP = 3 * RELATIVE_STEP
 
 
 def plain_steps(params: Array) -> Array:
     """Steps that go by the parameters' sizes alone."""
-    return RELATIVE_STEP * np.where(params == 0, 1, np.maximum(np.abs(params), 1e-290))
+    return FIRST_STEP * np.where(params == 0, 1, np.maximum(np.abs(params), 1e-290))
 
 
 def tuned(curve: Curve, params: Array, spread: float) -> tuple[Curve, Array]:
@@ -56,13 +59,14 @@ def tuned_steps(
         values = around(going, steps)
         centre, above, below = values[:, :1], values[:, 1 : n_params + 1], values[:, n_params + 1 :]
         size, scale = _norms(centre), spread[going, None]
-        scale = np.where(scale != 0, scale, np.where(size != 0, size, 1))
+        if not scale.all():
+            scale = np.where(scale != 0, scale, np.where(size != 0, size, 1))
         # At the edge of the domain, mirror the side that exists.
         one_sided = ~np.isfinite(above + below).all(axis=2)
         if one_sided.any():
             above = np.where(np.isfinite(above), above, 2 * centre - below)
             below = np.where(np.isfinite(below), below, 2 * centre - above)
-        first, second = _norms(above - below) / 2, _norms(above + below - 2 * centre)
+        first, second = _norms(np.array([(above - below) / 2, above + below - 2 * centre]))
         # Terms that cancel leave more rounding than the size of their sum suggests.
         terms = np.abs(params[going]) * first / steps
         terms = terms.sum(axis=1, keepdims=True, where=terms < np.inf)

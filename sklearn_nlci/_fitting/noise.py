@@ -147,21 +147,27 @@ def _learn_powers(fit: MeanFit, output: int, all_rows: Rows, bounds: Array) -> t
     used = spread_rows(len(all_rows.mean), POWER_ROWS)
     rows = Rows(*(part[..., used] for part in all_rows))
     fitters: list[Callable[[Rows, Residuals], Law | None]]
-    if is_parametric(fit):
+
+    def design(scale: Array) -> Array:
+        if not is_parametric(fit):
+            return np.empty((len(used), 0))
         gradient = fit.response(fit.sample.X[used]).gradient(fit.members.theta[0])
-        values, design = fit.residuals[0, used], gradient.T @ fit.covariance.root[0]
+        return gradient.T @ fit.covariance.root[0] / scale[:, None]
+
+    if is_parametric(fit):
+        values, dof = fit.residuals[0, used], fit.sample.n_rows - fit.covariance.rank
         Y, fitted = fit.sample.Y[:, 0], fit.scaling.responses(all_rows.mean)
-        counts = not fit.sample.stated_by and look_like_counts(Y, fitted, len(Y) - design.shape[1])
+        counts = not fit.sample.stated_by and look_like_counts(Y, fitted, dof)
         fitters = [fit_power_of_sigma, partial(fit_power_of_mean, counts=counts)]
     else:
-        values, design = _corrected_residuals(fit, output)[used], np.empty((len(used), 0))
+        values = _corrected_residuals(fit, output)[used]
         fitters = [fit_copies_or_power]
         if np.isfinite(bounds[0]):
             fitters.append(partial(fit_power_of_room, bounds=bounds))
     laws: tuple[Law, ...] = ()
     for fitter in fitters:
         scale = relative_levels(laws, rows)
-        if law := fitter(rows, Residuals(values / scale, design / scale[:, None])):
+        if law := fitter(rows, Residuals(values / scale, partial(design, scale))):
             laws = (*laws, law)
     return laws
 

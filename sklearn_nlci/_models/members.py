@@ -34,7 +34,8 @@ class Members:
 
     def mean(self, inputs: Array) -> Array:
         parts = blocks(inputs.shape[2], BLOCK // len(self.theta)) or [slice(0)]
-        return np.hstack([self.values(inputs[..., rows]).mean(axis=0) for rows in parts])
+        totals = [self.values(inputs[..., rows]).sum(axis=0) for rows in parts]
+        return np.concatenate(totals, axis=1) / len(self.theta)
 
     def slopes(self, inputs: Array) -> Array:
         """The average's slope along each input, ``(n_inputs, n_outputs, n)``."""

@@ -35,6 +35,8 @@ Laws = tuple[tuple[Law, ...], ...]  # each output's
 
 def relative_levels(laws: Sequence[Law], rows: Rows) -> Array:
     """Each row's noise level, up to a common factor."""
+    if not laws:
+        return rows.sigma
     return rows.sigma * np.exp(sum(law.log_factor(rows) for law in laws))
 
 

@@ -27,7 +27,7 @@ class Noise:
 
         ``sigma`` is each row's stated level, over the sample's unit.
         """
-        stated = np.broadcast_to(sigma, mean.shape[1:])
+        stated = np.full(mean.shape[1:], sigma)
         rows = [Rows(inputs[0], own, stated) for own in mean]
         return self.levels[:, None] * levels_by_output(self.laws, rows)
 

@@ -12,13 +12,15 @@ Cook, R. D. and Weisberg, S. (1983). Biometrika, 70, 1-10.
 """
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import chdtr, softmax
 
-from .._solver.batch import Array
+from .._solver.batch import Array, diagonal
+from .._solver.normal_equations import cholesky_pivots
 from .law import Law, Rows
 
 # Counts have the power 0.5 and proportional noise has 1.
@@ -44,13 +46,16 @@ LEAST_SCORE = 1.0
 POISSON_TAIL = 0.005
 # A term that varies less than this is constant but for rounding.
 CONSTANT_TERM = 1e-9
+# A column that keeps less of its square than this has lost too many digits to normal equations.
+LEAST_PIVOT = 1e-5
 
 
 class Residuals(NamedTuple):
     """A fit's residuals, over the noise levels that are assumed so far."""
 
     values: Array  # (n,)
-    design: Array  # (n, rank): the directions that the fit has taken out of them
+    # (n, rank) the directions that the fit has taken out of them. Most fits never need them.
+    design: Callable[[], Array]
 
 
 @dataclass(frozen=True)
@@ -159,8 +164,8 @@ def follow_a_power(rows: Rows, residuals: Residuals, counts: Array) -> Array:
     found, blank = np.zeros(len(counts), dtype=bool), np.empty(0)
 
     def wins(law: _PowerLaw, index: Array, slopes: Array, margin: Array | float) -> Array:
-        own = Rows(*(part[index] for part in rows)), Residuals(*(part[index] for part in residuals))
-        likelihood = law.compared(*own, slopes)[0]
+        own = Residuals(residuals.values[index], lambda: residuals.design()[index])
+        likelihood = law.compared(Rows(*(part[index] for part in rows)), own, slopes)[0]
         return likelihood[:, 1:].max(axis=1) > likelihood[:, 0] + margin
 
     def of_mean(size: Array) -> PowerOfMean:
@@ -209,12 +214,28 @@ def score_statistics(terms: Array, residuals: Array) -> Array:
 
 def _restricted_likelihood(residuals: Residuals, log_factors: Array) -> tuple[Array, Array]:
     """For each of ``(count, n)`` candidates, its log-likelihood and its best log level."""
-    table = np.concatenate([residuals.design, residuals.values[..., None]], axis=-1)
-    # Each column is one run of memory, as LAPACK wants it.
-    columns = np.ascontiguousarray(table.swapaxes(-1, -2))[..., None, :, :]
-    weighted = np.exp(-log_factors)[..., None, :] * columns
-    factors = np.linalg.qr(weighted.swapaxes(-1, -2), mode="raw")[0]
-    log_pivots = np.log(np.abs(np.diagonal(factors, axis1=-2, axis2=-1)))
-    dof = table.shape[-2] - residuals.design.shape[-1]
+    design = residuals.design()
+    table = np.concatenate([design, residuals.values[..., None]], axis=-1)
+    log_pivots = _log_pivots(table, np.exp(-log_factors))
+    dof = table.shape[-2] - design.shape[-1]
     log_level = log_pivots[..., -1] - np.log(dof) / 2
     return -log_factors.sum(-1) - log_pivots[..., :-1].sum(-1) - dof * log_level, log_level
+
+
+def _log_pivots(table: Array, weights: Array) -> Array:
+    """Of the QR factors of an ``(n, k)`` table, under each of ``(count, n)`` weights for its rows.
+
+    One product gives every candidate's normal equations. They lose digits under extreme weights.
+    """
+    size, columns = table.shape[-1], table.swapaxes(-1, -2)
+    pivots, squares = np.zeros((2, *weights.shape[:-1], size))
+    if size**2 <= weights.shape[-2]:  # or the products would take more room than they save
+        products = np.einsum("...in,...jn->...nij", columns, columns).reshape(*table.shape[:-1], -1)
+        grams = (weights**2 @ products).reshape(-1, size, size)
+        pivots = cholesky_pivots(grams).reshape(pivots.shape)
+        squares = diagonal(grams).reshape(pivots.shape)
+    if (doubted := np.any(~(pivots**2 > LEAST_PIVOT * squares), axis=-1)).any():
+        weighted = weights[doubted][:, None] * columns[np.nonzero(doubted)[:-1]]
+        factors = np.linalg.qr(weighted.swapaxes(-1, -2), mode="raw")[0]
+        pivots[doubted] = np.abs(np.diagonal(factors, axis1=-2, axis2=-1))
+    return np.log(pivots)

@@ -39,6 +39,11 @@ def factorise(system: Array, ridge: Array) -> Factor:
     return _Interleaved(matrices) if order == "F" else _OneByOne(matrices)
 
 
+def cholesky_pivots(matrices: Array) -> Array:
+    """The diagonal of each matrix's factor."""
+    return diagonal(_Interleaved(np.array(matrices, order="F")).lower).copy()
+
+
 def gram_diagonal(system: Array) -> Array:
     """The diagonal of ``J'J``, from either form that `factorise` takes."""
     if system.shape[2] < system.shape[1]:

@@ -28,7 +28,7 @@ class Covariance:
         if self.null_space.size:
             return 0.0
         scaled = self.root * self.column_scale[:, :, None]
-        return float(1 / np.sum(scaled**2, axis=(1, 2)).max())
+        return float(1 / (scaled**2).sum(axis=(1, 2)).max())
 
 
 def factor_covariance(problem: Problem, theta: Array) -> Covariance:
@@ -102,7 +102,8 @@ def factor_jacobian(model: Model, parts: Iterable[Array]) -> Covariance:
     triangle = np.empty((0, n_params))
     for jacobian in parts:
         stacked = np.concatenate([triangle, jacobian.reshape(n_params, -1).T])
-        triangle = np.triu(lapack.dgeqrf(stacked, lwork=32 * n_params)[0][:n_params])
+        triangle = lapack.dgeqrf(stacked, lwork=32 * n_params)[0][:n_params].copy()
+        triangle[np.arange(len(triangle))[:, None] > np.arange(n_params)] = 0
     scale = np.hypot.reduce(triangle, axis=0, initial=0.0)
     if model.standardised:
         # A saturated unit's columns are rounding noise, which must not be magnified.
@@ -110,6 +111,6 @@ def factor_jacobian(model: Model, parts: Iterable[Array]) -> Covariance:
     scale[scale == 0] = 1
     _, singular, axes = np.linalg.svd(triangle / scale)
     cutoff = max(1e-12, 10 * model.derivative_error) * singular[0]
-    rank = int(np.sum(singular > cutoff))
+    rank = np.count_nonzero(singular > cutoff)
     axes = axes.T / scale[:, None]
     return Covariance((axes[:, :rank] / singular[:rank])[None], axes[:, rank:], scale[None])

@@ -152,11 +152,13 @@ def training_problem(
     lean: bool = False,
 ) -> Problem:
     """A ``lean`` one may only be solved or thinned: see `lean_inputs`."""
-    weights = np.sqrt(precision * np.ones(sample.Y.T.shape))[None]
+    weights = (
+        None if (precision == 1).all() else np.sqrt(np.full(sample.Y.T.shape, precision))[None]
+    )
     return Problem(
         model,
         lean_inputs(scaling, sample.X) if lean else scaling.inputs(sample.X),
         scaling.targets(sample.Y),
-        None if (weights == 1).all() else weights,
+        weights,
         penalty,
     )

@@ -84,7 +84,7 @@ class Spread(NamedTuple):
             counts = (np.count_nonzero(y % 1, axis=1) == 0) & (not stated)
             for k in np.flatnonzero(counts):
                 counts[k] = look_like_counts(y[k], seen.mean[k], dof)
-            flags |= follow_a_power(seen, Residuals(values, design), counts)
+            flags |= follow_a_power(seen, Residuals(values, lambda: design), counts)
         unexplained = np.maximum(1 - leverage, LEAST_UNEXPLAINED)
         errors = values / unexplained**LEVERAGE_POWER
         held_out = seen.mean - values * sigma * np.minimum(1 / unexplained - 1, MAX_HELD_OUT_SHIFT)
