@@ -38,9 +38,9 @@ class Sample:
         labels: Array | None = None,
     ) -> "Sample":
         """Rows of infinite ``sigma`` are left out. ``labels`` are those of their groups."""
-        Y, used = y.reshape(len(y), -1), np.flatnonzero(np.isfinite(sigma))
+        Y, used = y.reshape(len(y), -1), np.isfinite(sigma).nonzero()[0]
         keys = (*([] if labels is None else [labels]), sigma, *Y.T, *X.T[::-1])
-        order = used[np.argsort(keys[-1][used])]
+        order = used[keys[-1][used].argsort()]
         leading = keys[-1][order]
         if not (leading[1:] > leading[:-1]).all():  # only ties need the other keys
             order = used[np.lexsort([key[used] for key in keys])]
@@ -100,6 +100,11 @@ class Sample:
             self.sigma <= ALL_BUT_DROPPED * np.quantile(self.sigma, 0.9, method="lower")
         ]
         return float(levels.max() * np.sqrt(np.mean((levels / levels.max()) ** 2)))
+
+    @cached_property
+    def response_sizes(self) -> Array:
+        """Each output's greatest magnitude."""
+        return np.abs(self.Y).max(axis=0)
 
     @cached_property
     def response_steps(self) -> Array:

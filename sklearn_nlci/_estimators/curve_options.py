@@ -63,8 +63,8 @@ def _spelled_out_names(
 
 
 def _check_within(option: str, names: tuple[str, ...], values: Array, limits: Array) -> None:
-    if len(outside := np.flatnonzero((values < limits[0]) | (values > limits[1]))):
-        j = outside[0]
+    if (outside := (values < limits[0]) | (values > limits[1])).any():
+        j = outside.argmax()
         raise ValueError(
             f"{option} puts {names[j]} at {values[j]:g}, outside its bounds "
             f"[{limits[0, j]:g}, {limits[1, j]:g}]."
@@ -101,8 +101,8 @@ def _limits(names: tuple[str, ...], bounds: Bounds) -> Array:
             f"{', '.join(names)}; or a dict from names to (lower, upper). Got {bounds!r}."
         ) from None
     limits = np.where(np.isnan(limits), [[-np.inf], [np.inf]], limits)
-    if len(crossed := np.flatnonzero(limits[0] >= limits[1])):
-        j = crossed[0]
+    if (crossed := limits[0] >= limits[1]).any():
+        j = crossed.argmax()
         raise ValueError(
             f"The bounds of {names[j]} contradict each other: the lower one, {limits[0, j]:g}, "
             f"must be below the upper one, {limits[1, j]:g}. To hold a parameter, use fixed."

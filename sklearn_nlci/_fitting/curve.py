@@ -65,7 +65,7 @@ class CurveRecipe(Recipe):
     @property
     def names(self) -> tuple[str, ...]:
         """Those of the free parameters."""
-        return tuple(np.array(self.layout.names)[self.layout.free].tolist())
+        return tuple(self.layout.names[j] for j in self.layout.free.tolist())
 
     @trials()
     def fit(self, sample: Sample, workers: Workers) -> Fit:

@@ -123,7 +123,7 @@ class Rows:
         self.x, self.place = x, np.arange(x.shape[1])
         if len(x) == 1 and not (x[0, 1:] > x[0, :-1]).all():
             times = np.sort(x[0])
-            self.x = times[None, np.append(True, times[1:] != times[:-1])]
+            self.x = times[None, np.concatenate([[True], times[1:] != times[:-1]])]
             self.place = self.x[0].searchsorted(x[0])
         self.groups = [self._laid_out(rows, horizon) for rows, horizon in self._by_horizon()]
 

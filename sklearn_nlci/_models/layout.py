@@ -42,7 +42,7 @@ class Layout:
         """Which of the user's parameters are fitted."""
         return np.flatnonzero(np.isnan(self.fixed[self.argument_of]))
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(
             f"{name}[{level}]" if varies else name
@@ -50,7 +50,7 @@ class Layout:
             for level in (self.levels if varies else [None])
         )
 
-    @property
+    @cached_property
     def free_bounds(self) -> Array | None:
         bounds = self.bounds[:, self.argument_of[self.free]]
         return bounds if np.isfinite(bounds).any() else None

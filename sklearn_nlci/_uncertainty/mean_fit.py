@@ -62,7 +62,7 @@ class MeanFit:
     @property
     def rounding(self) -> float:
         """The error that even an exact fit has, and so the least noise ever reported."""
-        return 1e-15 * float((np.abs(self.sample.Y).max(axis=0) / self.scaling.y_scale).max() or 1)
+        return 1e-15 * float((self.sample.response_sizes / self.scaling.y_scale).max() or 1)
 
     @property
     def unexplained_share(self) -> Array:
