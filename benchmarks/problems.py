@@ -124,6 +124,26 @@ def _bowl(rng, n):
     return lambda t: 2 * (t - centre) ** 2
 
 
+def _rippled_slope(rng, n):
+    wave, height = _sine(rng, n), rng.uniform(0.05, 0.3)
+    return lambda t: t + height * wave(t)
+
+
+def _rise_and_fall(rng, n):
+    turn, sharpness = rng.uniform(0.15, 0.4), rng.uniform(6, 15)
+    return lambda t: expit(sharpness * (t - turn)) * expit(3 * (turn - t))
+
+
+def _best_of_three_planes(rng, d, n):
+    slopes = rng.normal(size=(3, d)) / np.sqrt(d)
+    return lambda u: np.logaddexp.reduce(8 * slopes @ (u - 0.5), axis=0)
+
+
+def _product_of_waves(rng, d, n):
+    waves = [_sine(rng, n / (3 * d)) for _ in range(d)]
+    return lambda u: sum(wave(u[j]) * waves[j - 1](u[j - 1]) for j, wave in enumerate(waves))
+
+
 def _gated(rng, d, n):
     """The last input switches the others' effect on."""
     slopes, centre = rng.normal(size=d), rng.uniform(0.3, 0.7)
@@ -154,12 +174,16 @@ SHAPES = {
     "hinges and growth": _summed(_hinge, _growth),
     "radial": _radial,
     "rough field": _random_field(2.5),
-}
-HELD_OUT_SHAPES = {
     "damped wave": _along_a_direction(_damped_wave),
     "two steps": _along_a_direction(_two_steps),
     "saturations and bowls": _summed(_saturation, _bowl),
     "gated": _gated,
+}
+HELD_OUT_SHAPES = {
+    "rippled slope": _along_a_direction(_rippled_slope),
+    "rise and fall": _summed(_rise_and_fall),
+    "best of three planes": _best_of_three_planes,
+    "product of waves": _product_of_waves,
 }
 
 
@@ -193,12 +217,16 @@ INPUTS = {
     "two clusters": lambda z: (z + 1.5 * np.sign(z), 0.5 + (z + 1.5 * np.sign(z)) / 8),
     "counts": lambda z: (np.floor(exp(1 + z)), np.log1p(np.floor(exp(1 + z))) / 3.5),
     "left-skewed": lambda z: (100 - exp(z), ndtr(z)),
-}
-HELD_OUT_INPUTS = {
     "U-shaped": lambda z: (sin(pi * ndtr(z) / 2) ** 2,) * 2,
     "exponential": lambda z: (-np.log(ndtr(-z)), -np.log(ndtr(-z)) / 4),
     "heavy-tailed": lambda z: (np.sinh(z), ndtr(z)),
     "five-point scale": lambda z: (np.floor(5 * ndtr(z)), np.floor(5 * ndtr(z)) / 4),
+}
+HELD_OUT_INPUTS = {
+    "triangular": lambda z: (np.sqrt(ndtr(z)),) * 2,
+    "zero a third of the time": lambda z: (np.maximum(z + 0.43, 0), np.maximum(z + 0.43, 0) / 3),
+    "areas, acting by their roots": lambda z: (ndtr(z) ** 2, ndtr(z)),
+    "whole years of age": lambda z: (np.round(18 + 25 * exp(0.4 * z)), (exp(0.4 * z) - 0.3) / 2),
 }
 
 
@@ -232,6 +260,11 @@ def _mostly_zero(rng, f, level, rank):
     return chance, (rng.random(len(f)) < chance) * rng.gamma(4, 0.25, len(f))
 
 
+def _beta(rng, f, level, rank):
+    mean = 0.05 + 0.9 * expit(f)
+    return mean, rng.beta(14 * mean, 14 * (1 - mean))
+
+
 NOISES = {
     "normal": _additive(lambda rng, rank: rng.normal(size=len(rank))),
     "t(4)": _additive(lambda rng, rank: rng.standard_t(4, len(rank)) / np.sqrt(2)),
@@ -243,14 +276,18 @@ NOISES = {
     "Laplace": _additive(lambda rng, rank: rng.laplace(size=len(rank)) / np.sqrt(2)),
     "overdispersed counts": _overdispersed,
     "mostly zero": _mostly_zero,
-}
-HELD_OUT_NOISES = {
     "uniform": _additive(lambda rng, rank: rng.uniform(-(3**0.5), 3**0.5, len(rank))),
     "contaminated": _additive(
         lambda rng, rank: rng.normal(0, np.where(rng.random(len(rank)) < 0.05, 3, 0.76))
     ),
     "gamma": lambda rng, f, level, rank: (_log_link(f), _log_link(f) * rng.gamma(5, 0.2, len(f))),
     "shares of ten": lambda rng, f, level, rank: (expit(f), rng.binomial(10, expit(f)) / 10),
+}
+HELD_OUT_NOISES = {
+    "Gumbel": _additive(lambda rng, rank: (rng.gumbel(size=len(rank)) - np.euler_gamma) * 0.78),
+    "loud at both ends": _additive(lambda rng, rank: rng.normal(0, 0.4 + 2.2 * abs(rank - 0.5))),
+    "waiting times": lambda rng, f, level, rank: (_log_link(f), rng.exponential(_log_link(f))),
+    "beta": _beta,
 }
 
 
