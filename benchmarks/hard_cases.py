@@ -85,6 +85,11 @@ CASES = {
         lambda X: sin(2 * pi * (2 * X[:, 0] - 3 * X[:, 1])) + X[:, 2],
         normal_noise(0.3),
     ),
+    "end date less start date": Case(
+        lambda rng: np.cumsum(rng.random((500, 2)) * [365, 10], axis=1),
+        lambda X: (X[:, 1] - X[:, 0] - 5) ** 2 / 12,
+        normal_noise(0.3),
+    ),
     "doses by decades": Case(
         lambda rng: np.repeat(10.0 ** np.arange(-3, 4), 6)[:, None],
         lambda X: 100 * X[:, 0] / (0.1 + X[:, 0]),

@@ -43,6 +43,16 @@ def ripple_on_a_slope(rng):
     return X, X.sum(axis=1) + 0.4 * sin(8 * X.sum(axis=1)), 0.3
 
 
+def start_and_end(rng):
+    start, duration = rng.uniform(0, 365, 300), rng.uniform(0, 10, 300)
+    return np.column_stack([start, start + duration]), (duration - 5) ** 2 / 12, 0.3
+
+
+def wave_in_one_level(rng):
+    X = np.hstack([rng.random((2000, 2)), np.eye(5)[rng.integers(5, size=2000)]])
+    return X, X[:, 1] + X[:, 2] * sin(12 * X[:, 0]), 0.3
+
+
 def counts_as_inputs(rng):
     X = np.floor(rng.lognormal(1, 1, (300, 2)))
     return X, sin(2 * np.log1p(X)).sum(axis=1), 0.3
@@ -98,6 +108,8 @@ def assert_covers(hits):
         (plane_wave(400, *[1.5] * 5), 2, 0.25),
         (chequerboard, 1, 0.3),
         (ripple_on_a_slope, 2, 0.18),
+        (start_and_end, 3, 0.12),
+        (wave_in_one_level, 1, 0.15),
         (counts_as_inputs, 3, 0.14),
         (doses, 10, 2.5),
         (lognormal_inputs, 6, 0.22),
@@ -153,6 +165,16 @@ def test_a_ripple_that_only_many_rows_show_is_covered():
 
     model, X, mean = fitted(draw, 0)
     assert_covers(covers(model.predict_interval(X[:30]), mean[:30]))
+
+
+def test_predictions_of_mostly_zero_amounts_add_up_to_their_total():
+    ratios = []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(400, 3))
+        y = (rng.random(400) < expit(X[:, 0] - 2)) * rng.gamma(2, 50 * np.exp(X[:, 1] / 2))
+        ratios.append(LogisticSumRegressor(random_state=seed).fit(X, y).predict(X).sum() / y.sum())
+    assert abs(np.mean(ratios) - 1) < 3 * np.std(ratios, ddof=1) / np.sqrt(len(ratios))
 
 
 def test_a_plane_wave_is_found_at_its_own_frequencies():

@@ -20,7 +20,7 @@ from .._uncertainty.learned_noise import LearnedNoise
 from .._uncertainty.mean_fit import MeanFit, linearise_fit, training_problem
 from .._uncertainty.posterior import Posterior, posterior_freedom
 from .grouped_noise import fit_for_groups, without_chance_laws
-from .noise import is_parametric, learn_noise, textbook_shape, unlucky_squares
+from .noise import held_out_means, is_parametric, learn_noise, textbook_shape, unlucky_squares
 from .record import Fit, Recipe
 
 MAX_ROUNDS = 3
@@ -30,6 +30,8 @@ SETTLED, SETTLED_UNDER_DECAY = 0.02, 0.15
 # No row's noise counts as less than this share of the greatest, or a cell that is fitted
 # exactly would take all the weight.
 LEAST_RELATIVE_NOISE = 1e-3
+# Leaving a row out moves its mean by at most this many residuals, beyond which it is only a guess.
+MOST_SHIFT = 1.0
 # Beside a bound, rows look quiet until the rare large value comes. So in the weights, their noise
 # counts as at least this share of its root mean square, for each bound that it has. Rows
 # that only come near a bound still show some of their noise, so there the second share will do.
@@ -110,7 +112,10 @@ def _learned_precision(fit: Fit) -> Array:
     if fit.dof <= 0 or (len(fit.residuals) == 1 and not fit.noise.varies):
         return fit.sample.precision
     stated = fit.sample.precision
-    relative = fit.training_noise() * np.sqrt(stated)
+    # A flexible fit rises towards a large response. Its own weight must not fall for that, or
+    # the mean of a skewed response would come out too low.
+    means = None if is_parametric(fit) else held_out_means(fit, MOST_SHIFT)
+    relative = fit.training_noise(means) * np.sqrt(stated)
     relative = np.maximum(relative, LEAST_RELATIVE_NOISE * relative.max())
     typical = np.sqrt(np.mean(relative**2, axis=1, keepdims=True))
     bounds = np.array([fit.noise.support.low, fit.noise.support.high])

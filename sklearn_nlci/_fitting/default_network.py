@@ -70,7 +70,10 @@ def fit_with_retries(
         strained = may_grow and 2 * len(best.members.theta) <= n_starts
         if (misfit.score < threshold and not strained) or _unexplained(best).max() < NEGLIGIBLE:
             break
-        affordable = max(FEW_WEIGHTS, stakes * network.n_params)
+        # While retries gain, a clear misfit is worth one if it rivals the error of estimation.
+        rivals = misfit.shares.max() > best.effective_params / best.sample.Y.size
+        pressing = rivals and threshold == SUSPECT and misfit.score > CLEAR
+        affordable = np.inf if pressing else max(FEW_WEIGHTS, stakes * network.n_params)
         network, steep = _steepened(cast(Network, best.model), misfit, best.scaling, kept)
         if may_grow:
             wanted = min(detail, best.sample.n_rows // ROWS_PER_UNIT)

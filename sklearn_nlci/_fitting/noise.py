@@ -58,7 +58,7 @@ def learn_noise(choice: str, plain: Uncertainty, dofs: Array, free: bool) -> Noi
     visible = plain.variance >= (LEAST_VISIBLE_NOISE * fit.rounding) ** 2
     support = Support.unbounded(len(dofs))
     if free and choice != "constant":
-        support = find_support(fit.sample.Y, fit.scaling.responses(_held_out_means(fit).T))
+        support = find_support(fit.sample.Y, fit.scaling.responses(held_out_means(fit).T))
     if free and fit.sample.n_rows > MANY_ROWS:
         fit, dofs = fit.thinned(MANY_ROWS), dofs * MANY_ROWS / fit.sample.n_rows
         plain = replace(plain, mean=fit, dof=float(dofs.mean()))
@@ -123,7 +123,7 @@ def _learn_laws(
         rest = linearise_fit(sample, fit.scaling, fit.members, precision, SERIAL)
         plain = replace(plain, mean=rest, dof=plain.dof - np.count_nonzero(~informative))
         return _learn_laws(choice, plain, 0, rest.noise_rows()[0], support)[0], unchanged
-    held_out = rows._replace(mean=_held_out_means(fit)[output])
+    held_out = rows._replace(mean=held_out_means(fit)[output])
     # A flexible fit follows a large response, which would then seem to explain its own noise.
     seen = rows if is_parametric(fit) else held_out
     bounds = fit.scaling.targets(np.array([support.low, support.high]))[0, output]
@@ -172,9 +172,9 @@ def _learn_powers(fit: MeanFit, output: int, all_rows: Rows, bounds: Array) -> t
     return laws
 
 
-def _held_out_means(fit: MeanFit) -> Array:
+def held_out_means(fit: MeanFit, most_shift: float = MAX_HELD_OUT_SHIFT) -> Array:
     """Each row's prediction from the other rows, to first order."""
-    shift = np.minimum(1 / fit.unexplained_share - 1, MAX_HELD_OUT_SHIFT)
+    shift = np.minimum(1 / fit.unexplained_share - 1, most_shift)
     return fit.fitted_values - fit.residuals * shift
 
 

@@ -160,8 +160,10 @@ class Fit(MeanFit):
         """`Noise.deviation`, for a ``sigma`` in the user's units."""
         return self.noise.deviation(inputs, mean, sigma / self.sample.sigma_unit)
 
-    def training_noise(self) -> Array:
-        X, sigma, means = self.sample.X, self.sample.sigma, self.fitted_values
+    def training_noise(self, means: Array | None = None) -> Array:
+        """At the fitted values, unless given other ``means``."""
+        X, sigma = self.sample.X, self.sample.sigma
+        means = self.fitted_values if means is None else means
         noise = np.empty_like(means)
         for rows in blocks(len(X), MANY_ROWS):
             noise[:, rows] = self.noise_at(

@@ -10,7 +10,8 @@ Among many inputs the nearest neighbours are far apart. So a network's check als
 scores along each input, and tests the energy in each octave of their cosine transform. A single
 wave is far clearer at the inputs' own spacing than in their ranks, so it looks for that too.
 It takes both looks along the direction in which the fit changes most as well, where fine detail
-often lies. `interactions` has the looks at several features at once.
+often lies, and along the differences of inputs that nearly agree. `interactions` has the looks at
+several features at once.
 
 References
 ----------
@@ -48,6 +49,9 @@ SURE = 2.0
 # Neighbours see only a part of fine structure, and much structure that outlasts steep units is
 # fine. So a sure share is raised by this multiple of its square.
 UNSEEN_DETAIL = 3.0
+# Two inputs that share all but this much of their variance, such as a start and an end date, hide
+# their difference from the other looks. Below the second share, the difference is rounding.
+THIN, SAME = 0.05, 1e-12
 # A look at several features has one cell for so many multiply-adds of a step, up to so many cells.
 WORK_PER_CELL, MOST_CELLS = 30, 2e6
 
@@ -95,10 +99,11 @@ def find_misfit(fit: MeanFit) -> Misfit:
     residuals = fit.standardised_residuals
     rows, places = _sampled(fit.sample.X.T, max(MAX_ROWS, MOST_NUMBERS // (n_features + n_outputs)))
     inputs = fit.scaling.inputs(fit.sample.X[rows])[0]
-    directions = _main_direction(fit)[None] if n_features > 1 else np.empty((0, len(inputs)))
+    main = _main_direction(fit)[None] if n_features > 1 else np.empty((0, len(inputs)))
+    directions = np.vstack([main, _thin_directions(inputs, fit.scaling.features)])
     lines = np.vstack([fit.sample.X[rows].T, directions @ inputs])
-    # The noise helped to choose that direction, and the decay leaves a trend along it.
-    trend = _of_size_one(lines[n_features:] - lines[n_features:].mean(axis=1, keepdims=True))
+    # The noise helped to choose the main direction, and the decay leaves a trend along it.
+    trend = _of_size_one(main @ (inputs - inputs.mean(axis=1, keepdims=True)))
     seen = residuals[:, rows] - residuals[:, rows] @ trend.T @ trend / len(rows)
     # Ranks magnify the small, smooth differences among the residuals of tied responses, such as
     # zeros. So the residuals themselves, which are less steady, must bear out a sure share.
@@ -177,6 +182,19 @@ def _main_direction(fit: MeanFit) -> Array:
     """In the model's inputs: the one along which the fit changes most."""
     slopes = fit.typical_slopes().reshape(len(fit.scaling.x_scale), -1)
     return np.linalg.eigh(slopes @ slopes.T)[1][:, -1]
+
+
+def _thin_directions(inputs: Array, features: list[int]) -> Array:
+    """What sets each input apart from its closest match, if that is only a sliver of its range."""
+    centred = inputs - inputs.mean(axis=1, keepdims=True)
+    sizes = np.maximum(centred.std(axis=1), np.finfo(float).tiny)
+    scaled = centred / sizes[:, None]
+    earlier = np.greater.outer(features, features)
+    correlations = earlier * (scaled @ scaled.T) / inputs.shape[1]
+    own, match = np.arange(len(inputs)), np.abs(correlations).argmax(axis=1)
+    left = 1 - correlations[own, match] ** 2
+    axes = np.eye(len(inputs)) * sizes.max() / sizes.clip(sizes.max() * SAME)
+    return (axes - correlations[own, match, None] * axes[match])[(left > SAME) & (left < THIN)]
 
 
 def _share_between_settings(X: Array, residuals: Array) -> Array:

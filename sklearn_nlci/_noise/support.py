@@ -26,7 +26,7 @@ ROWS_ON_A_BOUND = 3
 MARGIN = 3.0
 # With this many rows their spread alone can show the bound at zero. If it misleads, a new row is
 # past it with a chance of at most 1 / (e n), which is under 0.4%.
-MANY_ROWS = 100
+TELLING_ROWS = 100
 # Noise grows away from a bound, so a mean that came out too near it also looks too sure. As in
 # Wilson's (1927) interval its limits lean away, by up to this share of their reach.
 LEAN = 0.6
@@ -101,7 +101,7 @@ def _gains(y: Array, mean: Array) -> Array:
         shares = betainc(1 / 3, 1 / 3, values) * beta(1 / 3, 1 / 3)
         scales.append(shares * _geometric_mean(y * (1 - y)) ** (2 / 3))
     observed, fitted = np.swapaxes(scales, 0, 1) / y.max()
-    for errors in [observed - fitted] + [observed] * (len(y) >= MANY_ROWS):
+    for errors in [observed - fitted] + [observed] * (len(y) >= TELLING_ROWS):
         likelihood = -len(y) / 2 * np.log(errors.var(axis=1) + np.finfo(float).eps ** 2)
         gains.append([likelihood[1] - likelihood[0], likelihood[-1] - likelihood[:2].max()])
     # Many responses are under one by their units alone, so only the errors can show that bound.
