@@ -111,12 +111,11 @@ def _learned_precision(fit: Fit) -> Array:
     """Weights that follow the learned noise, on the scale of the present ones."""
     if fit.dof <= 0 or (len(fit.residuals) == 1 and not fit.noise.varies):
         return fit.sample.precision
-    stated = fit.sample.precision
     # A flexible fit rises towards a large response. Its own weight must not fall for that, or
     # the mean of a skewed response would come out too low.
-    means = None if is_parametric(fit) else held_out_means(fit, MOST_SHIFT)
-    relative = fit.training_noise(means) * np.sqrt(stated)
-    relative = np.maximum(relative, LEAST_RELATIVE_NOISE * relative.max())
+    relative = fit.training_noise(None if is_parametric(fit) else held_out_means(fit, MOST_SHIFT))
+    relative *= np.sqrt(stated := fit.sample.precision)
+    np.maximum(relative, LEAST_RELATIVE_NOISE * relative.max(), out=relative)
     typical = np.sqrt(np.mean(relative**2, axis=1, keepdims=True))
     bounds = np.array([fit.noise.support.low, fit.noise.support.high])
     reached = (fit.sample.Y[:, None] == bounds).any(axis=0)
@@ -125,5 +124,6 @@ def _learned_precision(fit: Fit) -> Array:
     # So does a run of ties, which hides at least the error of rounding.
     steps = np.sqrt(unlucky_squares(fit.sample, fit.scaling))[:, None]
     of_ties = np.minimum(steps / np.sqrt(12), 2 * LEAST_BOUNDED_NOISE * typical)
-    relative = np.maximum(relative, np.maximum(floor, of_ties * bool(fit.members.penalty.any())))
+    floor = np.maximum(floor, of_ties * bool(fit.members.penalty.any()))
+    np.maximum(relative, floor, out=relative)
     return stated * fit.variance.mean() / relative**2

@@ -174,8 +174,8 @@ def _learn_powers(fit: MeanFit, output: int, all_rows: Rows, bounds: Array) -> t
 
 def held_out_means(fit: MeanFit, most_shift: float = MAX_HELD_OUT_SHIFT) -> Array:
     """Each row's prediction from the other rows, to first order."""
-    shift = np.minimum(1 / fit.unexplained_share - 1, most_shift)
-    return fit.fitted_values - fit.residuals * shift
+    shifts = fit.residuals * np.minimum(1 / fit.unexplained_share - 1, most_shift)
+    return np.subtract(fit.fitted_values, shifts, out=shifts)
 
 
 def _corrected_residuals(fit: MeanFit, output: int) -> Array:

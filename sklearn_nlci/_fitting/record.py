@@ -112,7 +112,7 @@ class Fit(MeanFit):
     @cached_property
     def roughness(self) -> float:
         """`Recipe.roughness`, where it saves any time worth having."""
-        return self.recipe.roughness() if self.problem.step_work > QUICK_STEP else 0.0
+        return self.recipe.roughness() if self.step_work > QUICK_STEP else 0.0
 
     @cached_property
     def parameters(self) -> Parameters:

@@ -108,7 +108,7 @@ def find_misfit(fit: MeanFit) -> Misfit:
     # Ranks magnify the small, smooth differences among the residuals of tied responses, such as
     # zeros. So the residuals themselves, which are less steady, must bear out a sure share.
     both = np.vstack([_normal_scores(seen), _of_size_one(seen)])
-    budget = min(fit.problem.step_work / WORK_PER_CELL, MOST_CELLS)
+    budget = min(fit.step_work / WORK_PER_CELL, MOST_CELLS)
     plane = strongest_plane_wave(inputs, fit.scaling.evenest_inputs, both, n_outputs, budget)
     few = places[:MAX_ROWS] * min(1, MAX_ROWS / len(rows))
     looks = _, cells, octaves, waves = (

@@ -98,7 +98,7 @@ def _fit_folds(fit: Fit, seed: int, workers: Workers) -> list[_Fold]:
     order = np.random.default_rng(seed).permutation(len(units))
     fold_of_row = np.argsort(order)[units.of_row] % n_folds
     held_out = [fold_of_row == fold for fold in np.unique(fold_of_row)]
-    workers = workers.for_work(TOTAL_STEPS * fit.problem.step_work)
+    workers = workers.for_work(TOTAL_STEPS * fit.step_work)
     return workers.map(partial(_fit_fold, recipe, fit.sample), held_out, "folds")
 
 

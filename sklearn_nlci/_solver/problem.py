@@ -56,6 +56,11 @@ def single_precision_suffices(least_eigenvalue: float, noise: float) -> bool:
     return bool(least_eigenvalue > 5e-6 and noise > 5e-3)
 
 
+def step_work(n_cells: int, n_params: int) -> float:
+    """Rough cost of one step of one problem, in multiply-adds at BLAS speed."""
+    return n_cells * n_params * (min(n_params, n_cells) + 60.0)
+
+
 @dataclass(frozen=True)
 class Problem:
     model: Model
@@ -100,9 +105,7 @@ class Problem:
 
     @property
     def step_work(self) -> float:
-        """Rough cost of one step of one problem, in multiply-adds at BLAS speed."""
-        n_params = self.model.n_params
-        return self.n_cells * n_params * (min(n_params, self.n_cells) + 60.0)
+        return step_work(self.n_cells, self.model.n_params)
 
     @property
     def n_cells(self) -> int:

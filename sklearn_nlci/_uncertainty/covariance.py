@@ -59,19 +59,19 @@ def assess_jacobian(problem: Problem, jacobian: Array) -> tuple[Covariance, Arra
 
 def _assess(task: tuple[Problem, Array]) -> tuple[Covariance, Array]:
     covariance = factor_covariance(*task)
-    return covariance, _member_leverages(*task, covariance).sum(axis=0)
+    return covariance, _total_leverages(*task, covariance)
 
 
-def _member_leverages(problem: Problem, theta: Array, covariance: Covariance) -> Array:
-    """The diagonal of each member's hat matrix, ``(members, n_outputs, n)``."""
+def _total_leverages(problem: Problem, theta: Array, covariance: Covariance) -> Array:
+    """The diagonal of the hat matrix, ``(n_outputs, n)``, summed over the members."""
     root = covariance.root
     # Their error grows only with the root of the condition number.
     if problem.penalty.any() and problem.is_large and covariance.least_eigenvalue > 1e-8:
         problem, root = problem.in_single_precision(), root.astype(np.float32)
-    result = np.empty((len(theta), *problem.targets.shape[1:]))
+    result = np.zeros(problem.targets.shape[1:])
     for member in range(len(theta)):
         for rows, jacobian in problem.weighted_jacobians(theta[[member]]):
-            result[member, :, rows] = leverages(root[member], jacobian[0])
+            result[:, rows] += leverages(root[member], jacobian[0])
     return result
 
 

@@ -13,7 +13,7 @@ from .._models.quantity import MeanResponse
 from .._noise.law import Rows
 from .._solver.batch import Array, spread_rows
 from .._solver.model import Model
-from .._solver.problem import Problem
+from .._solver.problem import Problem, step_work
 from .._solver.workers import Workers
 from .covariance import Covariance, assess_jacobian, assess_members
 
@@ -50,6 +50,11 @@ class MeanFit:
     def refit_problem(self) -> Problem:
         """The same, with derivatives that may trade digits for speed."""
         return replace(self.problem, model=self.model.for_refits())
+
+    @property
+    def step_work(self) -> float:
+        """That of `problem`, without its copy of the data."""
+        return step_work(self.residuals.size, self.model.n_params)
 
     @property
     def fitted_values(self) -> Array:
