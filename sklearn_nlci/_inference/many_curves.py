@@ -24,7 +24,7 @@ from .._solver.batch import Array, dot, order_for
 from .._uncertainty.base import Uncertainty
 from .profile.branches import quick_limits
 from .profile.challenge import at_wall, challenge
-from .profile.limits import is_resolved
+from .profile.limits import is_resolved, without_rounding
 from .profile.pinned import Limits
 from .profile.region import TANGLED, near_one, through_infinity
 from .profile.tasks import Task, walk_own_branch
@@ -98,7 +98,8 @@ def answer(
         answered = answered & batch.profile_quickly(wanted, of_parameters, distances)
     else:
         answered = answered & ~batch.near_steep_bound(wanted.quantity)
-    limits = wanted.quantity.confined(wanted.centre[..., None] + distances * [-1, 1])
+    limits = without_rounding(wanted.centre[..., None] + distances * [-1, 1], wanted.centre)
+    limits = wanted.quantity.confined(limits)
     if question.function is not None:  # one that is flat here may move in steps
         answered = answered & (wanted.unit_variance != 0).all(axis=1)
     return Answers(limits, answered, noise_std, noise_varies)

@@ -34,6 +34,7 @@ TASK_WORK, MAX_TASK, TYPICAL_STEPS = 3e8, 2000, 20
 # Noise under this many roundings, or a threshold under this share of the cost, is too slight
 # for refits to resolve. The profile is then its linearisation.
 LEAST_NOISE, LEAST_THRESHOLD = 1e5, 1e-9
+LAST_DIGITS = 1e-14
 
 
 def profile_limits(
@@ -41,7 +42,13 @@ def profile_limits(
 ) -> Array:
     """Limits of shape ``(*quantity.shape, 2)``, in the model's units."""
     deviations = profile_deviations(fit, estimate, critical[..., None] * [-1, 1], workers, reach)
-    return limits_from_deviations(fit, estimate, critical, deviations)
+    limits = limits_from_deviations(fit, estimate, critical, deviations)
+    return without_rounding(limits, estimate.centre)
+
+
+def without_rounding(limits: Array, centre: Array) -> Array:
+    """A walk from a huge estimate towards zero ends in its last digits, which say nothing."""
+    return np.where(np.abs(limits) < LAST_DIGITS * np.abs(centre[..., None]), 0, limits)
 
 
 def profile_deviations(

@@ -127,5 +127,7 @@ class Limits:
             squares = self.problem.sum_of_squares(solution.theta)
             cost = self.problem.cost(solution.theta, squares) + self.noise * force**2
         ratio = self.ratios(cost)
-        slope = force / (ratio * self.threshold)
+        # On a level stretch both the force and the ratio are only what the refit left undone.
+        resolved = np.maximum(ratio, np.sqrt(self.refit_error * self.accuracy))
+        slope = force / (resolved * self.threshold)
         return Point(solution.theta, aim - slack * force, ratio, slope, solution.converged)
