@@ -1,4 +1,4 @@
-"""Delta and profile limits for each of many curves whose parameters are determined.
+"""Delta and profile limits for each of many curves.
 
 Each limit's problem holds its own curve's rows, so the walk and the challenge of a single fit's
 profile serve them all in one batch.
@@ -23,9 +23,10 @@ from .._models.user_function import UserFunction
 from .._solver.batch import Array, dot, order_for
 from .._uncertainty.base import Uncertainty
 from .profile.branches import quick_limits
-from .profile.challenge import at_wall, challenge
+from .profile.challenge import challenge
+from .profile.jumps import on_a_jump, was_stopped
 from .profile.limits import is_resolved, without_rounding
-from .profile.pinned import Limits
+from .profile.pinned import Limits, at_wall
 from .profile.region import TANGLED, near_one, through_infinity
 from .profile.tasks import Task, walk_own_branch
 from .profile.walk import FIRST_STEPS
@@ -70,8 +71,10 @@ def answer(
         noise_varies = np.zeros(len(rows), dtype=bool)
         if recipe.noise == "auto" and not recipe.absolute_sigma:
             noise_varies = spread.may_have_law(rows, curves.sigma is not None)
-    suspects = np.flatnonzero(noise_varies & spread.determined).tolist()
-    fits = {k: plan.fit_at(curves.sample(k), found.select(k)) for k in suspects}
+    suspects = np.flatnonzero(np.where(spread.determined, noise_varies, question.thorough))
+    fits = {k: plan.fit_at(curves.sample(k), found.select(k)) for k in suspects.tolist()}
+    spread = spread.with_roots_of(fits)
+    fits = {k: fit for k, fit in fits.items() if spread.usable[k]}
     noise_std, noise_varies = spread.noise_std(rows), noise_varies.copy()
     for k, fit in fits.items():
         noise_std[k], noise_varies[k] = fit.typical_noise()[0], fit.noise.varies
@@ -91,7 +94,7 @@ def answer(
         )
     distances = wanted.critical * np.sqrt(wanted.scale * wanted.unit_variance)
     distances = np.repeat(distances[..., None], 2, axis=2)
-    answered = spread.determined
+    answered = spread.usable
     if question.method == "profile" and question.thorough:
         batch.profile(wanted, of_parameters, distances)
     elif question.method == "profile":
@@ -111,7 +114,7 @@ class _Batch:
     rows: Padded
     found: Minimum
     spread: Spread
-    fits: dict[int, Fit]  # of the curves whose noise may follow a law
+    fits: dict[int, Fit]  # of the curves that are undetermined, or whose noise may follow a law
     level: float
 
     def cells(self, quantity: Quantity) -> _Cells:
@@ -132,6 +135,7 @@ class _Batch:
                 own = replace(own, members=fit.members.theta)
             estimate = fit.uncertainty.estimate(own)
             scale[k], critical[k] = estimate.scale[0], -stdtrit(estimate.dof[0], tail)
+            unit_variance[k, np.isinf(estimate.unit_variance[0, 0])] = np.inf
         return _Cells(quantity, centre, unit_variance, scale, critical)
 
     def near_steep_bound(self, quantity: Quantity) -> Array:
@@ -183,6 +187,9 @@ class _Batch:
             if not len(places[0]):
                 return
             distance, ends, size, regular = walk_own_branch(False, task)
+        for k in np.unique(places[0][stopped := was_stopped(distance, ends)]).tolist():
+            if k in self.fits and self.fits[k].remembered(on_a_jump):
+                distance[stopped & (places[0] == k)] = np.inf
         if len(index := np.flatnonzero(np.isfinite(distance) & (tangled[places[0]] | ~regular))):
             curves, owners = np.unique(places[0][index], return_inverse=True)
             marks = marks.swapaxes(0, 1)[curves].reshape(len(curves), -1, marks.shape[-1])
@@ -197,7 +204,7 @@ class _Batch:
         spread, threshold = self.spread, cells.scale * cells.critical**2
         cost = dot(spread.residuals, spread.residuals)
         wanted = is_resolved(cells.scale, threshold, cost[:, None], spread.rounding[:, None])
-        wanted &= spread.determined[:, None] & np.isfinite(cells.centre) & (cells.unit_variance > 0)
+        wanted &= spread.usable[:, None] & np.isfinite(cells.centre) & (cells.unit_variance > 0)
         curves, columns, sides = places = np.nonzero(np.repeat(wanted[..., None], 2, axis=2))
         problem, order = self.rows.problem(spread.curve.for_refits()), order_for(len(curves), 1)
         centre, threshold = cells.centre[curves, columns], threshold[curves, columns]

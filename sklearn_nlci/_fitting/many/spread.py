@@ -1,6 +1,6 @@
 """The covariance of each of many curves, and which of them need more than the textbook's."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from ..noise import (
     PARAMETRIC_SURPLUS,
     POWER_ROWS,
 )
+from ..record import Fit
 from .descent import tuned_to_each
 
 
@@ -29,7 +30,8 @@ class Spread(NamedTuple):
 
     curve: Curve  # with each one's own steps
     root: Array  # (batch, p, p) with root @ root.T = inv(J'J)
-    determined: Array  # if not, the root means nothing
+    determined: Array
+    usable: Array  # if not, the root means nothing
     design: Array  # (batch, n, p) J @ root, weighted
     residuals: Array  # (batch, n) weighted
     variance: Array  # of a row of weight one
@@ -56,7 +58,15 @@ class Spread(NamedTuple):
         if absolute_sigma:
             variance, dof = rows.sigma_unit**2, np.full(len(rows), KNOWN)
         design = np.ascontiguousarray(jacobian).swapaxes(1, 2) @ root
-        return cls(curve, root, determined, design, residuals, variance, dof, rounding)
+        return cls(curve, root, determined, determined, design, residuals, variance, dof, rounding)
+
+    def with_roots_of(self, fits: dict[int, Fit]) -> "Spread":
+        """Some curves' own fits know their rank. One in whitened parameters suits no batch."""
+        root, usable = self.root.copy(), self.usable.copy()
+        for k, fit in fits.items():
+            root[k], usable[k] = 0, cast(Curve, fit.model).parameters.axes is None
+            root[k, :, : fit.covariance.rank] = fit.covariance.root[0]
+        return self._replace(root=root, usable=usable)
 
     def noise_std(self, rows: Padded) -> Array:
         squares = np.sum(rows.weights**-2.0, axis=1, where=rows.weights > 0)

@@ -9,11 +9,18 @@ import numpy as np
 from ..._fitting.record import Fit
 from ..._models.calls import trials
 from ..._models.curve import Curve
+from ..._solver.batch import Array
+from .pinned import Point, at_wall
 
 # Next to zero in any units, and yet its reciprocal is far from overflow.
 TINY = 1e-150
 # The fit is on the edge if its curve is within this share of the jump from the edge's.
 ON_EDGE = 0.01
+
+
+def was_stopped(distance: Array, ends: Point) -> Array:
+    """Which walks ended neither at the threshold nor in the open."""
+    return np.isnan(distance) | (at_wall(ends) & np.isfinite(distance))
 
 
 @trials()

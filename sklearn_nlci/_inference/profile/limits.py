@@ -23,8 +23,8 @@ from ..._solver.batch import Array, blocks
 from ..._solver.workers import Workers
 from ..._uncertainty.estimate import Estimate
 from ..delta import limits_from_deviations
-from .challenge import at_wall, challenge
-from .jumps import on_a_jump
+from .challenge import challenge
+from .jumps import on_a_jump, was_stopped
 from .pinned import Limits, Point
 from .region import has_tangled_region, landmarks, shared_walk
 from .tasks import Minima, Task, make_task, walk_own_branch
@@ -99,7 +99,7 @@ def _find_all(fit: Fit, tasks: list[Task], workers: Workers) -> list[Array]:
     walks = workers.map(walk, tasks, "profile")
     distances = [distance for distance, *_ in walks]
     for task, (distance, point, *_) in zip(tasks, walks):
-        stopped = np.isnan(distance) | (at_wall(point) & np.isfinite(distance))
+        stopped = was_stopped(distance, point)
         of_parameters = not task.limits.quantity.same_at_every_minimum
         if of_parameters and stopped.any() and fit.remembered(on_a_jump):
             distance[stopped] = np.inf

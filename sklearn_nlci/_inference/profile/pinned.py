@@ -21,6 +21,8 @@ from ..._solver.problem import Problem
 STIFFNESS = 10.0
 # Refits may leave this share of the accuracy wanted.
 REFIT_ERROR = 0.05
+# A walk that ends under this share of the critical t did not reach the threshold.
+SHORT = 0.95
 
 
 class Point(NamedTuple):
@@ -38,6 +40,11 @@ class Point(NamedTuple):
     def store(self, index: Array, points: "Point") -> None:
         for part, new in zip(self, points):
             part[index] = new
+
+
+def at_wall(ends: Point) -> Array:
+    """Which walks stopped short of the threshold."""
+    return ends.ratio < SHORT
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from ..._solver.batch import Array, take
 from ..._uncertainty.covariance import factor_covariance
 from ..._uncertainty.estimate import Estimate
 from .branches import REGULAR, careful_limits, quick_limits
-from .challenge import CHALLENGE_STEPS, at_wall, function_gives_up
-from .pinned import Limits, Point
+from .challenge import CHALLENGE_STEPS, function_gives_up
+from .pinned import Limits, Point, at_wall
 
 NEARLY = 0.98
 

@@ -6,7 +6,8 @@ after each setback. A point outside never bars the way for good, since a refit t
 far can miss the profile. The walk ends in one of three ways:
 
 - at the threshold, which a converged refit confirms;
-- at a wall, such as an asymptote or the edge of the model's domain, that no stride passes;
+- at a wall, such as an asymptote or the edge of the model's domain, that no stride passes. One on
+  a parameter's way to zero or infinity is no true wall: see `run_offs`;
 - nowhere, if the profile levels off under the threshold, or rises only because a parameter has
   reached the end of the floats. The limit is then infinite.
 """
@@ -15,9 +16,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..._solver.batch import Array, take
+from ..._solver.batch import Array
 from ..._solver.marquardt import WARM_DAMPING
-from .pinned import Limits, Point
+from .pinned import Limits, Point, at_wall
+from .run_offs import at_end_of_floats, at_end_of_run_off, held_by_arithmetic
 
 MAX_ROUNDS, FIRST_STEPS = 120, 6
 # Up to this ratio, a refit that ended outside is a nearer start than the inside point.
@@ -40,8 +42,6 @@ MAX_SPAN = 100
 FAR, HORIZON = 30, 1e6
 # A profile is level if this many more strides like the last would stay inside.
 LEVEL_STRIDES = 10
-# A parameter that has moved this far has a derivative whose square is about to leave the floats.
-MAX_DECADES = 140
 
 StrideCap = Callable[[Limits, Point], Array]
 
@@ -94,7 +94,10 @@ def walk(
         if max_rounds == MAX_ROUNDS:
             result[state.index[state.has_no_end_in_sight()]] = np.inf
     if len(far := np.flatnonzero((reached.distance > size) & np.isfinite(result))):
-        result[far[_held_by_arithmetic(limits, far, reached.theta[far])]] = np.inf
+        result[far[held_by_arithmetic(limits, far, reached.theta[far])]] = np.inf
+    if len(short := np.flatnonzero(at_wall(reached) & np.isfinite(result))):
+        beyond = at_end_of_run_off(limits.select(short), reached.theta[short])
+        result[short] = np.fmax(result[short], beyond)
     return result, reached
 
 
@@ -161,7 +164,7 @@ class _Walk:
 
     def is_out_of_range(self, point: Point) -> Array:
         """Whether a stride fell short where a parameter has run to the end of the arithmetic."""
-        ran_off = _ran_off(self.inside.theta, self.limits.theta).any(axis=1)
+        ran_off = at_end_of_floats(self.inside.theta, self.limits.theta).any(axis=1)
         return ran_off & (point.distance - self.inside.distance < self.stride / 2)
 
     def at_wall(self) -> Array:
@@ -179,26 +182,6 @@ class _Walk:
                 self, name, value[index] if isinstance(value, np.ndarray) else value.select(index)
             )
         return index
-
-
-def _ran_off(theta: Array, minimum: Array) -> Array:
-    decades = np.abs(np.log10(np.abs(theta / minimum)))
-    return (decades > MAX_DECADES) & np.isfinite(decades)
-
-
-def _held_by_arithmetic(limits: Limits, index: Array, theta: Array) -> Array:
-    """Which of these walks lean on a parameter that can go no further, and not on the data.
-
-    One that has run off onto a plateau holds nothing: it can come half way back at no cost.
-    A prediction settles as a parameter runs off, so its limit stands.
-    """
-    minimum = take(limits.theta, index)
-    ran_off = _ran_off(theta, minimum)
-    if limits.quantity.same_at_every_minimum or not ran_off.any():
-        return np.zeros(len(index), dtype=bool)
-    back = np.where(ran_off, theta * np.sqrt(np.abs(minimum / theta)), theta)
-    cost = limits.problem.select(index).sum_of_squares
-    return np.abs(cost(back) - cost(theta)) > limits.accuracy * limits.threshold[index]
 
 
 def _at_threshold(limits: Limits, point: Point) -> Array:
