@@ -26,6 +26,7 @@ TRIALS = [
     ("_fitting.default_network", "SUSPECT", np.inf, GENERATED),
     ("_fitting.default_network", "STRETCH_PER_UNIT", 0.05, "8 cycles, 300 rows"),
     ("_fitting.default_network", "WINNING_MARGIN", -np.inf, GENERATED),
+    ("_fitting.assemble", "DAMPING", 0, GENERATED),
     ("_fitting.structure", "SURE", 0, GENERATED),
     ("_fitting.structure", "MOST_CELLS", 0, "wave across 2 of 6 inputs"),
     ("_fitting.training", "WARM_UP_STEPS", 0, GENERATED),

@@ -449,3 +449,16 @@ def test_smooth_laws_fitted_together_are_those_fitted_alone():
     ]
     np.testing.assert_allclose(together, alone)
     assert together[0] < 0 < together[3]
+
+
+def test_a_function_of_one_parameter_has_its_limits_on_inactive_curves_too():
+    X, y, by, _ = campaign(logistic, 8)
+    y = np.where(by < 3, np.random.default_rng(0).normal(100, 4, len(y)), y)
+    bounds = {"ec50": (0, None), "hill": (0.3, 5)}
+    result = fit_curves(CurveRegressor(logistic, [0, 100, 1, 1], bounds=bounds), X, y, by)
+    with np.errstate(divide="ignore"):
+        expected = -np.log10(result.parameter_interval()[:, 2, ::-1])
+    assert np.isinf(expected[:3]).any() and np.isfinite(expected[3:]).all()
+    assert_allclose(
+        np.transpose(result.function_interval(lambda ec50: -np.log10(ec50))[1:]), expected
+    )

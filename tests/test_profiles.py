@@ -163,3 +163,47 @@ def test_the_end_of_the_floats_is_no_limit():
     model = CurveRegressor(campaign.func, campaign.p0).fit(X, y)
     assert np.polyfit(np.log(X[:, 0]), y, 1, full=True)[1] < threshold(model)
     assert np.isposinf(model.parameter_interval("profile")[:2, 1]).all()
+
+
+def inactive(seed):
+    rng = np.random.default_rng(seed)
+    x = np.sort(10 ** rng.uniform(-2, 2, 20))
+    y = rng.normal(100, 4, 20)
+    return CurveRegressor(ll4, [1, 0, 100, 1], noise="constant").fit(x[:, None], y), x, y
+
+
+def test_a_steep_fit_to_an_inactive_curve_allows_gentler_ones():
+    model, x, y = inactive(75)
+    slope, *_, middle = model.params_
+    share = 1 / (1 + (x / middle) ** (slope / 3))
+    rss = np.linalg.lstsq(np.c_[share, 1 - share], y)[1][0]
+    lower, upper = model.parameter_interval("profile")[0]
+    assert rss < threshold(model)
+    assert lower < slope / 3 < upper
+
+
+@pytest.mark.parametrize("seed", [1, 9])
+def test_a_monotone_function_has_the_limits_of_its_parameter(seed):
+    model, _ = incomplete_dose_response(seed)
+    lower, upper = model.parameter_interval("profile")[3]
+    result = model.function_interval(lambda e: [-np.log10(e), 1 / e, 2 * e], method="profile")
+    assert_allclose(result.lower, [-np.log10(upper), 1 / upper, 2 * lower], rtol=1e-3)
+    assert_allclose(result.upper, [-np.log10(lower), 1 / lower, 2 * upper], rtol=1e-3)
+
+
+def test_a_function_that_turns_or_has_a_pole_is_not_read_off_the_ends():
+    x = np.linspace(-1, 1, 9)
+    model = CurveRegressor(lambda x, a, b: a + b * x).fit(x[:, None], 0.1 * x + np.cos(9 * x))
+    lower, upper = model.parameter_interval("profile")[1]
+    assert lower < 0 < model.params_[1]
+    square = model.function_interval(lambda b: b**2, method="profile")
+    assert_allclose(square[1:], [0, upper**2], rtol=1e-2, atol=1e-4)
+    assert_allclose(
+        model.function_interval(lambda b: 1 / b, method="profile")[1:], [1 / upper, np.inf]
+    )
+
+
+def test_an_open_profile_is_open_for_a_function_of_two_parameters_too():
+    model, _ = incomplete_dose_response(9)
+    assert np.isinf(model.parameter_interval("profile")[3, 1])
+    assert np.isinf(model.function_interval(lambda b, e: np.log(e) + 0 * b, method="profile").upper)

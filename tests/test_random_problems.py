@@ -94,9 +94,7 @@ def test_profiles_of_two_outputs_with_no_noise_are_found():
 def test_a_profile_copes_with_more_weights_than_rows():
     X = np.array([[0.0], [0], [1], [1], [3]])
     model = LogisticSumRegressor(2, alpha=0, random_state=0).fit(X, [0, 0.2, 1, 1.3, 0.4])
-    with pytest.warns(UserWarning, match="two parts"):
-        limits = model.parameter_interval("profile")
-    assert np.isinf(limits).any() and not np.isnan(limits).any()
+    assert np.isinf(model.parameter_interval("profile")).all()  # three points settle no weight
 
 
 def test_wald_limits_are_infinite_where_the_curve_is_flat_beside_its_doubt():

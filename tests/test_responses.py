@@ -4,12 +4,18 @@ import pickle
 
 import numpy as np
 import pytest
-from cases import METHODS, limits_by, width
+from cases import METHODS, limits_by, line, width
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.special import expit
+from sklearn.compose import TransformedTargetRegressor
 
-from sklearn_nlci import LogisticSumRegressor, NetworkRegressor
+from sklearn_nlci import (
+    CurveRegressor,
+    LogisticSumRegressor,
+    NetworkRegressor,
+    predict_distribution,
+)
 from sklearn_nlci._data.copies import originals
 from sklearn_nlci.timeseries import Forecaster
 
@@ -162,3 +168,25 @@ def test_tied_responses_are_not_taken_for_misfit():
     width = np.ptp(LogisticSumRegressor(random_state=0).fit(X, y).predict_interval([[0.5]]))
     # No wider than the binomial interval from the nearest tenth of the rows alone.
     assert width < 2 * 1.96 * np.sqrt(0.25 * 0.75 / 100)
+
+
+@pytest.mark.parametrize("level", [0.95, 0.99])
+def test_a_cluster_of_outliers_is_not_missed_whole(level):
+    rates = []
+    for rng in map(np.random.default_rng, range(40)):
+        x = rng.uniform(0, 10, 300)
+        y = x + rng.normal(size=300) - 10 * (rng.random(300) < 0.05)
+        model = CurveRegressor(line, [0, 1]).fit(x[:, None], y)
+        errors = model.predict_interval([[5]], kind="prediction", confidence_level=level)[0] - 5
+        rates.append(np.diff(0.95 * stats.norm.cdf(errors) + 0.05 * stats.norm.cdf(errors + 10)))
+    assert np.mean(rates) > level - 3 * np.std(rates) / np.sqrt(40) - (1 - level) / 10
+
+
+def test_far_quantiles_of_a_mostly_zero_amount_stay_finite_through_a_logarithm():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 3))
+    y = rng.binomial(1, 0.2, 200) * rng.lognormal(6, 1, 200)
+    network = LogisticSumRegressor(random_state=0)
+    model = TransformedTargetRegressor(network, func=np.log1p, inverse_func=np.expm1).fit(X, y)
+    truth = stats.lognorm(1, scale=np.exp(6)).isf(0.001 / 0.2)
+    assert truth / 10 < np.median(predict_distribution(model, X).ppf(0.999)) < 10 * truth

@@ -10,6 +10,7 @@ from sklearn import config_context
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.cluster import KMeans
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_selection import SelectFromModel, SelectKBest, VarianceThreshold, f_regression
@@ -18,7 +19,13 @@ from sklearn.impute import KNNImputer
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit, cross_validate
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
-from sklearn.preprocessing import OneHotEncoder, PowerTransformer, StandardScaler, TargetEncoder
+from sklearn.preprocessing import (
+    OneHotEncoder,
+    PolynomialFeatures,
+    PowerTransformer,
+    StandardScaler,
+    TargetEncoder,
+)
 
 from sklearn_nlci import (
     CurveRegressor,
@@ -398,6 +405,33 @@ def test_intervals_allow_for_inputs_that_were_picked_by_luck(n_rows, n_given, n_
         limits = predict_interval(pipeline, X[:100], method, kind=kind, **options)
         rates.append(covers(limits, y[:100] * (kind == "prediction")).mean())
     assert np.mean(rates) > 0.93  # the last step's own limits cover about 0.7
+
+
+class Components(PLSRegression):
+    def fit_transform(self, X, y=None):
+        return self.fit(X, y).transform(X)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [SelectKBest(f_regression, k=50), PCA(3)],
+        [Components(3)],
+        [make_pipeline(PolynomialFeatures(2), SelectKBest(f_regression, k=3))],
+        [make_union(make_pipeline(SelectKBest(f_regression, k=50), PCA(2)), PCA(1))],
+    ],
+    ids=["pooled later", "weighs all", "nested", "in a union"],
+)
+def test_intervals_allow_for_luck_that_is_pooled_or_nested(steps):
+    pipeline, rates = make_pipeline(*steps, CurveRegressor(plane, np.zeros(4), n_init=1)), []
+    n_given = 3 if isinstance(steps[0], Pipeline) else 1000
+    for rng in map(np.random.default_rng, range(10)):
+        X, y = rng.normal(size=(160, n_given)), rng.normal(size=160)
+        limits = predict_interval(pipeline.fit(X[100:], y[100:]), X[:100], kind="prediction")
+        own = pipeline[-1].predict_interval(pipeline[:-1].transform(X[:100]), kind="prediction")
+        assert (np.diff(limits) > np.diff(own)).all()
+        rates.append(covers(limits, y[:100]).mean())
+    assert np.mean(rates) > 0.93  # after pooling, the last step's own limits cover about 0.6
 
 
 @pytest.mark.parametrize("step", [SelectKBest(f_regression, k=2), PCA(5)])

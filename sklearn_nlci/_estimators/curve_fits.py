@@ -11,9 +11,10 @@ from .._data.curves import Curves
 from .._fitting.curve import CurveRecipe
 from .._fitting.many.minimum import LENGTH_RATIO, Minimum, Plan
 from .._inference.many_curves import Answers, Question, answer
+from .._inference.profile.monotone import mapped_limits
 from .._models.calls import Function
 from .._models.user_function import ByName, UserFunction
-from .._solver.batch import Array, spread_rows
+from .._solver.batch import Array, blocks, spread_rows
 from . import validation as check
 from .campaign import N_TRIED, POOLED_RATIO, Campaign, Tasks, first_success
 from .curve import CurveRegressor
@@ -23,6 +24,8 @@ from .reporting import collecting, reported
 TOO_FEW, MISSING = "too few rows", "missing values"
 # The rows of one task. Each limit of a profile takes a copy of them.
 TASK_ROWS = 2**16
+# So many curves go through a function at once, each at a few dozen values.
+MAPPED_CURVES = 10_000
 
 
 class CurveFits:
@@ -112,7 +115,7 @@ class CurveFits:
         limits : ndarray of shape (n_curves, n_params, 2)
             They are infinite for a parameter that a curve's rows cannot determine.
         """
-        return self._limits(_question(method, confidence_level))
+        return self._reported(self._limits(_question(method, confidence_level), self._fitted))
 
     def function_interval(
         self, func: Function, method: str = "profile", *, confidence_level: float = 0.95
@@ -150,7 +153,7 @@ class CurveFits:
             return question._replace(function=function, positions=positions)
 
         question = first_success(examined, fitted[spread_rows(len(fitted), N_TRIED)])
-        function, limits = cast(UserFunction, question.function), self._limits(question)
+        function, limits = cast(UserFunction, question.function), self._function_limits(question)
         estimate = np.full(limits.shape[:2], np.nan)
         estimate[fitted] = function(self.params[fitted][:, question.positions])
         parts = estimate, limits[..., 0], limits[..., 1]
@@ -232,7 +235,25 @@ class CurveFits:
                 self.parameter_interval("delta")
         return cast(tuple[Array, Array], self._noise)
 
-    def _limits(self, question: Question) -> Array:
+    def _function_limits(self, question: Question) -> Array:
+        function, positions = cast(UserFunction, question.function), cast(Array, question.positions)
+        if question.method != "profile" or len(positions) > 1:
+            return self._reported(self._limits(question, self._fitted))
+        fitted, (j,) = self._fitted, positions
+        ends = self._limits(question._replace(function=None, positions=None), fitted)[:, j]
+        limits = np.full((len(self), len(function.size), 2), np.nan)
+        for part in (fitted[part] for part in blocks(len(fitted), MAPPED_CURVES)):
+            limits[part] = mapped_limits(function, self.params[part, j], ends[part])
+        if len(rest := fitted[np.isnan(limits[fitted]).any(axis=(1, 2))]):
+            limits[rest] = self._limits(question, rest)[rest]
+        return self._reported(limits)
+
+    def _reported(self, limits: Array) -> Array:
+        reported(limits if len(fitted := self._fitted) == len(self) else limits[fitted])
+        return limits
+
+    def _limits(self, question: Question, asked: Array) -> Array:
+        """NaN but for the ``asked`` curves, which must be all the fitted ones at the first call."""
         campaign, curves, found, known = self._campaign, self._curves, self._found, self._noise
         width = len(self.param_names if question.function is None else question.function.size)
         limits, noise_std = np.full((len(self), width, 2), np.nan), np.full(len(self), np.nan)
@@ -245,22 +266,21 @@ class CurveFits:
         def each(part: Array) -> tuple[Curves, Minimum, list[Any]]:
             return *batch(part)[:2], [self._outcomes.get(curve) for curve in part.tolist()]
 
-        def run(ask: Any, asked: Question, tasks: Tasks[Any], label: str) -> None:
-            results = workers.map(partial(ask, campaign, asked), tasks, label) if tasks else []
+        def run(ask: Any, posed: Question, tasks: Tasks[Any], label: str) -> None:
+            results = workers.map(partial(ask, campaign, posed), tasks, label) if tasks else []
             for part, answers in zip(tasks.parts, results):
                 for stored, new in zip(whole, answers):
                     stored[part] = new
 
-        fitted, left = self._fitted, np.flatnonzero(~np.isnan(found.params[:, 0]))
+        left = asked[~np.isnan(found.params[asked, 0])]
         tasks = Tasks.in_batches(curves, left, LENGTH_RATIO, TASK_ROWS, batch)
         run(_ask_batch, question, tasks, question.method)
         if question.method == "profile":
             known, left = (noise_std, varies), left[~answered[left]]
             tasks = Tasks.in_batches(curves, left, POOLED_RATIO, TASK_ROWS, batch)
             run(_ask_batch, question._replace(thorough=True), tasks, "irregular profiles")
-        run(_ask_each, question, Tasks.one_by_one(fitted[~answered[fitted]], each), "single curves")
-        self._noise = noise_std, varies
-        reported(limits if len(fitted) == len(self) else limits[fitted])
+        run(_ask_each, question, Tasks.one_by_one(asked[~answered[asked]], each), "single curves")
+        self._noise = self._noise or (noise_std, varies)
         return limits
 
 

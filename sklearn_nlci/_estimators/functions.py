@@ -7,8 +7,9 @@ import numpy as np
 
 from .._fitting.record import Fit
 from .._inference import bootstrap
-from .._inference.intervals import interval_limits
+from .._inference.intervals import Request, interval_limits
 from .._inference.poles import straddles_a_pole
+from .._inference.profile.monotone import mapped_limits
 from .._inference.replicates import Replicates
 from .._inference.ridges import varies_along_a_ridge
 from .._models.calls import Function
@@ -143,12 +144,30 @@ def _limits(
             request, options.resampling, options.n_resamples, options.random_state
         )
     estimate = fit.uncertainty.estimate(quantity)
-    limits = interval_limits(fit, estimate, request, replicates, analysis.workers)
+    limits = _through_one_parameter(analysis, quantity, request)
+    if limits is None:
+        limits = interval_limits(fit, estimate, request, replicates, analysis.workers)
     limits[varies_along_a_ridge(fit, estimate)] = -np.inf, np.inf
     if replicates and isinstance(quantity, FunctionValues):
         limits[straddles_a_pole(quantity, replicates, request.tail)] = -np.inf, np.inf
     reported(limits, replicates, advice)
     return estimate.centre, limits[..., 0], limits[..., 1]
+
+
+def _through_one_parameter(
+    analysis: Analysis, quantity: Quantity, request: Request
+) -> Array | None:
+    """The profile limits of a function, if it is a monotone one of a single parameter."""
+    if request.method != "profile" or request.simultaneous:
+        return None
+    if not isinstance(quantity, FunctionValues) or quantity.same_at_every_minimum:
+        return None
+    if quantity.inner.shape != (1, 1):
+        return None
+    estimate = analysis.fit.uncertainty.estimate(quantity.inner)
+    ends = interval_limits(analysis.fit, estimate, request, None, analysis.workers)
+    limits = mapped_limits(quantity.func, quantity.points(quantity.average)[0], ends[0])
+    return None if np.isnan(limits).any() else limits
 
 
 def _bounds(fit: Fit) -> Bounds:

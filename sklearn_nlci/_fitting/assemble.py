@@ -4,13 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .._data.lazy_inputs import MANY_ROWS
 from .._data.sample import Sample
 from .._data.scaling import Scaling
 from .._models.members import Members
 from .._noise.noise import Noise
 from .._noise.shapes import Textbook
 from .._noise.support import Support
-from .._solver.batch import Array
+from .._solver.batch import Array, spread_rows
 from .._solver.problem import Problem
 from .._solver.workers import Workers
 from .._uncertainty.classical import Classical, classical_freedom
@@ -32,6 +33,9 @@ SETTLED, SETTLED_UNDER_DECAY = 0.02, 0.15
 LEAST_RELATIVE_NOISE = 1e-3
 # Leaving a row out moves its mean by at most this many residuals, beyond which it is only a guess.
 MOST_SHIFT = 1.0
+# The weights go half way to a new law if a fit to mostly noise has its squared errors in about so
+# many rows. They are never held back by more than the second share.
+DAMPING, MOST_HELD_BACK = 7.0, 0.7
 # Beside a bound, rows look quiet until the rare large value comes. So in the weights, their noise
 # counts as at least this share of its root mean square, for each bound that it has. Rows
 # that only come near a bound still show some of their noise, so there the second share will do.
@@ -53,20 +57,36 @@ def assemble(
 
     ``refine`` adapts members to new weights. ``provisional`` ones need it in any case.
     """
+
+    def refitted(members: Members, precision: Array) -> Fit:
+        lean = members.model.standardised
+        problem = training_problem(members.model, sample, scaling, precision, members.penalty, lean)
+        members = refine(problem, members)
+        del problem
+        return _assess(recipe, linearise_fit(sample, scaling, members, precision, workers))
+
     fit = _assess(recipe, linearise_fit(sample, scaling, members, sample.precision, workers, known))
     settled = SETTLED_UNDER_DECAY if members.penalty.any() else SETTLED
     # Under "auto" a parametric model keeps the estimates of plain least squares.
     for _ in range(0 if recipe.noise == "auto" and is_parametric(fit) else MAX_ROUNDS):
-        precision = _learned_precision(fit)
-        if not provisional and np.std(np.log(precision / fit.precision)) / 2 < settled:
+        precision = _part_of_the_way(fit, _learned_precision(fit))
+        if not provisional and _distance(fit, precision) < settled:
             break
         del fit  # with millions of rows, each array of them matters
-        lean = members.model.standardised
-        problem = training_problem(members.model, sample, scaling, precision, members.penalty, lean)
-        members, provisional = refine(problem, members), False
-        del problem
-        fit = _assess(recipe, linearise_fit(sample, scaling, members, precision, workers))
+        fit, provisional = refitted(members, precision), False
+        members = fit.members
+    # Where the weights still lag behind the law, no row may be trusted more than it allows.
+    may_lag = members.penalty.any() and fit.noise.varies
+    if may_lag and _distance(fit, precision := _learned_precision(fit)) > settled:
+        precision = np.minimum(precision, fit.precision)
+        del fit
+        fit = refitted(members, precision)
     return fit_for_groups(_finished(recipe, fit))
+
+
+def _distance(fit: Fit, precision: Array) -> float:
+    """The typical share by which these weights' noise levels differ from those of the fit's."""
+    return float(np.std(np.log(precision / fit.precision))) / 2
 
 
 def _finished(recipe: Recipe, fit: Fit) -> Fit:
@@ -127,3 +147,21 @@ def _learned_precision(fit: Fit) -> Array:
     floor = np.maximum(floor, of_ties * bool(fit.members.penalty.any()))
     np.maximum(relative, floor, out=relative)
     return stated * fit.variance.mean() / relative**2
+
+
+def _part_of_the_way(fit: Fit, precision: Array) -> Array:
+    """Move the weights towards ``precision``, as far as the law behind it can be trusted.
+
+    Where a few large responses carry both a faint signal and its noise, the fit and the weights
+    would otherwise overshoot each other in turn.
+    """
+    if not (fit.members.penalty.any() and fit.noise.varies):
+        return precision
+    rows = spread_rows(fit.sample.n_rows, MANY_ROWS)
+    new, residuals = precision[:, rows], fit.residuals[:, rows]
+    squares, targets = new * residuals**2, fit.scaling.targets(fit.sample.Y[rows])[0]
+    of_largest = np.sum(squares**2, axis=1) / np.sum(squares, axis=1) ** 2
+    doubt = of_largest * np.sum(residuals**2, axis=1) / np.sum(targets**2, axis=1)
+    held_back = np.minimum(1 - 1 / (1 + DAMPING * np.nan_to_num(doubt)), MOST_HELD_BACK)[:, None]
+    factors = (fit.precision / precision) ** held_back
+    return precision * factors / factors[:, rows].mean(axis=1, keepdims=True)

@@ -19,7 +19,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import softmax, stdtr, stdtrit
+from scipy.special import ndtri, softmax, stdtr, stdtrit
 
 from .._fitting.record import Fit
 from .._noise.support import ROWS_ON_A_BOUND
@@ -79,25 +79,33 @@ class Atom:
     def farthest(self, mean: Array, error: Array, noise: Array, shares: Array) -> Array:
         """Distances that at most ``(n, k)`` shares of the responses off the bound can pass.
 
-        This is Cantelli's inequality, so it holds for any shape.
+        Cantelli's inequality holds for any shape. Far out it would make an exponential of the
+        response explode, so past the greatest distance seen, chances fall off exponentially.
         """
-        knots, middles, variances, noises = self._moments
+        knots, middles, variances, noises, greatest = self._moments
         # Beyond the means that were seen, the other rows say ever less.
         unseen = np.abs(mean - np.clip(mean, *knots[[0, -1]]))
         noisier = np.maximum(noise**2 / np.interp(mean, knots, noises), 1)
         variance = noisier * np.interp(mean, knots, variances) + error**2 + unseen**2
         middle = np.interp(mean, knots, middles) + unseen
-        return middle[:, None] + np.sqrt(variance[:, None] * np.maximum(1 / shares - 1, 0))
+        top = np.interp(mean, knots, (greatest - middles) / np.sqrt(variances + EPSILON))
+        top = np.maximum(top, ndtri(self.others.shape[1] / (self.others.shape[1] + 1)))
+        # That is the longest tail of a log-concave law. A skewed response can have a longer one.
+        centred = self.inward * (self.others[1] - self.others[1].mean())
+        skewness = np.mean(centred**3) / (np.mean(centred**2) ** 1.5 + EPSILON)
+        beyond = (1 + max(skewness, 0)) * np.maximum(-np.log(shares * self.others.shape[1]), 0)
+        n_deviations = np.minimum(np.sqrt(np.maximum(1 / shares - 1, 0)), top[:, None] + beyond)
+        return middle[:, None] + np.sqrt(variance[:, None]) * n_deviations
 
     @cached_property
-    def _moments(self) -> tuple[Array, Array, Array, Array]:
-        """Knots; a new distance's mean and variance at each; and like rows' noise variance."""
+    def _moments(self) -> tuple[Array, ...]:
+        """Knots; at each, a new distance's mean and variance, the noise's, and the greatest."""
         knots = np.quantile(self.others[0], np.linspace(0, 1, N_KNOTS))
         distances, weights = self._alike(knots)
         middles, overlap = np.sum(weights * distances, axis=1), np.sum(weights**2, axis=1)
         variances = np.sum(weights * (distances - middles[:, None]) ** 2, axis=1)
         variances *= (1 + overlap) / (1 - overlap)
-        return knots, middles, variances, weights @ self.others[2] ** 2
+        return knots, middles, variances, weights @ self.others[2] ** 2, distances.max(axis=1)
 
     def _alike(self, mean: Array) -> tuple[Array, Array]:
         """``(n, k)`` distances of the `others`, and weights that favour those of like mean.

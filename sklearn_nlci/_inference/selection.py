@@ -2,7 +2,8 @@
 
 The best of many useless inputs explain some of the noise by luck. The residuals are then too
 small by that share, and the fit is wrong by as much. So the share is estimated from the number of
-candidates, and added to both. Inputs that are too strong to be luck cost nothing.
+candidates, and added to both. Inputs that are too strong to be luck cost nothing. A
+component that pools many inputs pools their luck too, so its strength proves nothing.
 
 References
 ----------
@@ -11,6 +12,7 @@ Annals of Statistics, 22, 1947-1975.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -20,10 +22,17 @@ from .._solver.batch import Array
 from .._solver.threads import numerical_work
 
 
+class Selection(NamedTuple):
+    n_given: int
+    n_kept: int
+    weighs_all: bool  # whether it builds components of all the inputs, as PLS does
+    pooled_later: bool  # whether a later step does, as PCA does
+
+
 @numerical_work()
-def after_selection(fit: Fit, n_given: int, n_kept: int) -> Fit:
+def after_selection(fit: Fit, selection: Selection) -> Fit:
     """What the residuals lack of the noise is in the fitted values, and so is error there too."""
-    ratios = _noise_inflation(fit, n_given, n_kept)
+    ratios = _noise_inflation(fit, selection)
     leverage = np.maximum(fit.leverage.mean(axis=1), 1 / fit.sample.n_rows)
     known = fit.recipe.absolute_sigma
     noise = fit.noise if known else replace(fit.noise, levels=fit.noise.levels * np.sqrt(ratios))
@@ -31,8 +40,9 @@ def after_selection(fit: Fit, n_given: int, n_kept: int) -> Fit:
     return Fit.of(fit.recipe, noise, replace(fit.uncertainty, inflation=inflation))
 
 
-def _noise_inflation(fit: Fit, n_given: int, n_kept: int) -> Array:
+def _noise_inflation(fit: Fit, selection: Selection) -> Array:
     """For each output, the noise's variance over that of the residuals."""
+    n_given, n_kept, weighs_all, pooled_later = selection
     n_rows, ratios = fit.sample.n_rows, []
     inputs = fit.scaling.inputs(fit.sample.X)[0, : fit.sample.X.shape[1]]
     design = np.vstack([np.ones(n_rows), inputs]).T
@@ -46,9 +56,11 @@ def _noise_inflation(fit: Fit, n_given: int, n_kept: int) -> Array:
         while True:
             n_strong = min(int(strong.sum()) - 1, n_kept)
             luck = _lucky_gain(n_given - n_strong, n_kept - n_strong)
+            luck = n_given - n_kept if weighs_all else luck
             most = max(_residual_variance(X[:, strong], y) / variance, 1)
             ratio = np.exp(min(luck / fit.uncertainty.independent_rows, np.log(most)))
-            if not (found := ~strong & (gains > 2 * np.log(n_given) * ratio * variance)).any():
+            found = ~strong & (gains > 2 * np.log(n_given) * ratio * variance)
+            if weighs_all or pooled_later or not found.any():
                 break
             strong |= found
         ratios.append(ratio)

@@ -19,7 +19,7 @@ import numpy as np
 from scipy.special import logsumexp, ndtr, softmax, stdtr, stdtrit
 
 from .._solver.batch import Array
-from .shapes import Tails
+from .shapes import Tails, abnormality
 
 # A normal tail, the heaviest whole one with a variance, and the next. Laws between them would
 # explain a heavy-tailed sample that has had no large error yet, and too short a tail costs most.
@@ -35,6 +35,9 @@ KNOTS = np.linspace(-6, 6, 241)
 ROWS_OF_TRUST = 1.0
 # A small sample's quantiles are already shrunk towards Student's, and count as so many rows'.
 LEAST_ROWS = 100
+# A smooth law can fall just short of a cluster of outliers, and so miss them all. The share of the
+# errors beyond a quantile may exceed its level by only so many standard errors.
+SLACK = 0.5
 
 
 def with_far_tails(body: Tails, errors: Array) -> Tails:
@@ -47,7 +50,18 @@ def with_far_tails(body: Tails, errors: Array) -> Tails:
         if own.min() < 0 < own.max():
             below, above = (_sizes_at(chances, side) for side in _chances_beyond(own, body.dof))
             quantiles += weights * (np.where(KNOTS < 0, -below, above) - quantiles)
+            quantiles += abnormality(own) * _shortfall(quantiles, own, chances)
     return Tails(scores, np.maximum.accumulate(table, axis=1), body.dof)
+
+
+def _shortfall(quantiles: Array, errors: Array, chances: Array) -> Array:
+    """How far each must move out, so that not clearly too many of the errors lie beyond it."""
+    n, outward = len(errors), np.sign(KNOTS)
+    most = np.minimum(chances + SLACK * np.sqrt(chances * (1 - chances) / n), 0.5)
+    levels, ranks = np.where(KNOTS < 0, most, 1 - most), np.arange(1, n + 1) / (n + 1)
+    return outward * np.maximum(
+        outward * (np.interp(levels, ranks, np.sort(errors)) - quantiles), 0
+    )
 
 
 @cache

@@ -133,10 +133,14 @@ def _quantiles(errors: Array, levels: Array, scores: Array) -> Array:
     empirical = np.interp(levels, ranks, ordered)
     flexible = central + n / (n + HALF_TRUST_IN_SHAPE) * (empirical - central)
 
+    if errors.var() < NO_SPREAD:
+        return scores
+    return scores + max(n / (n + HALF_TRUST_IF_NORMAL), abnormality(errors)) * (flexible - scores)
+
+
+def abnormality(errors: Array) -> float:
+    """Zero for errors that pass Jarque and Bera's test, and near one if they clearly fail it."""
     centred = errors - errors.mean()
     second, third, fourth = (np.mean(centred**k) for k in (2, 3, 4))
-    if second < NO_SPREAD:
-        return scores
-    jarque_bera = n / 6 * (third**2 / second**3 + (fourth / second**2 - 3) ** 2 / 4)
-    excess = 1 - JARQUE_BERA_5_PERCENT / max(jarque_bera, JARQUE_BERA_5_PERCENT)
-    return scores + max(n / (n + HALF_TRUST_IF_NORMAL), excess) * (flexible - scores)
+    jarque_bera = len(errors) / 6 * (third**2 / second**3 + (fourth / second**2 - 3) ** 2 / 4)
+    return 1 - JARQUE_BERA_5_PERCENT / max(jarque_bera, JARQUE_BERA_5_PERCENT)

@@ -2,7 +2,7 @@
 
 Conformal folds and out-of-bag errors rest on rows that the model has not seen. They refit
 only the last step of a pipeline, and a step such as ``SelectKBest`` has already seen every
-response (Ambroise and McLachlan, 2002). Other intervals are widened, if it picked among the inputs.
+response (Ambroise and McLachlan, 2002). For other intervals, see `selectors`.
 
 scikit-learn's tags do not settle which steps those are: ``SelectKBest``, ``SelectFromModel``,
 every composite and most users' own transformers declare no need of y. So
@@ -10,7 +10,6 @@ a step also counts as supervised if a clone of it can be fitted with a y, and no
 """
 
 import warnings
-from copy import copy
 from typing import Any
 
 import numpy as np
@@ -18,9 +17,6 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
-from .._estimators.base import IntervalRegressor, analysis_of
-from .._fitting.record import Fit
-from .._inference.selection import after_selection
 from .rows import take_rows
 
 # Enough for a step's own cross-validation, and quick to fit.
@@ -42,27 +38,6 @@ def is_supervised(step: Any, X: Any) -> bool:
     parts = step.get_params().values() if hasattr(step, "get_params") else ()
     distinct = np.eye(N_TRIAL_ROWS)
     return any(is_supervised(part, distinct) for part in parts if hasattr(part, "transform"))
-
-
-def allowing_for_selection(core: IntervalRegressor, steps: list[Any]) -> IntervalRegressor:
-    """The estimator or, if a step used y to pick its inputs, a copy with wider intervals."""
-    widths = [getattr(part, "n_features_in_", 0) for part in (*steps, core)]
-    for step, n_given, n_kept in zip(steps, widths, widths[1:]):
-        if 0 < n_kept < n_given:
-            fit, key = analysis_of(core).fit, (repr(step), n_given, n_kept)
-            if key not in (known := fit.remembered(_widened_fits)):
-                trial_rows = np.random.default_rng(0).random((N_TRIAL_ROWS, n_given))
-                picked = fit.dof > 0 and is_supervised(step, trial_rows)
-                known[key] = after_selection(fit, n_given, n_kept) if picked else None
-            if (wider := known[key]) is not None:
-                core = copy(core)
-                core._fit = wider
-    return core
-
-
-def _widened_fits(_: Fit) -> dict[tuple[str, int, int], Fit | None]:
-    """Trying a step can take far longer than an interval does, so each is tried once."""
-    return {}
 
 
 def _can_fit(step: Any, X: Any, y: Any) -> bool:

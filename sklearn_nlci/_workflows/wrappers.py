@@ -17,7 +17,8 @@ from .._estimators.distribution import PredictiveDistribution
 from .._models.calls import trials
 from .._models.derived import Link
 from .._solver.batch import Array
-from .supervision import allowing_for_selection, is_supervised
+from .selectors import allowing_for_selection
+from .supervision import is_supervised
 from .target_transforms import MonotoneInverse, inverse_limits, inverse_values
 
 

@@ -1,4 +1,4 @@
-"""Walks on which a parameter runs off to zero or to infinity, and the arithmetic gives out first."""
+"""Walks on which a parameter runs off to zero or infinity, and the arithmetic gives out first."""
 
 import numpy as np
 
@@ -37,10 +37,16 @@ def at_end_of_run_off(limits: Limits, theta: Array) -> Array:
 
     It is NaN where the model does not exist there, since the wall is then a true one.
     """
-    decades = _decades(theta, limits.theta)
-    factors = PUSH ** (np.sign(decades) * (np.abs(decades) > OUTRUN_DECADES))
-    if limits.quantity.same_at_every_minimum or (factors == 1).all():
+    if limits.quantity.same_at_every_minimum:
         return np.full(len(limits), np.nan)
+    decades = _decades(theta, limits.theta)
+    # An estimate that had run off itself can come back as far, to a true wall at one of the rows.
+    sizes = np.abs(limits.problem.inputs).reshape(len(limits.problem.inputs), -1)
+    least = sizes.min(axis=1, keepdims=True, where=sizes > 0, initial=np.inf)
+    among_rows = (np.abs(theta) > least / 2) & (
+        np.abs(theta) < 2 * sizes.max(axis=1, keepdims=True)
+    )
+    factors = PUSH ** (np.sign(decades) * ((np.abs(decades) > OUTRUN_DECADES) & ~among_rows))
     near, far = (limits.problem.model.confined(theta * factors**k) for k in (1, 2))
     distance = limits.distances(near)
     distance[limits.distances(far) > distance + limits.accuracy * np.abs(distance)] = np.inf
