@@ -4,6 +4,7 @@ Most profiles end near the linearised limit, and Newton's method finds them in a
 The others are walked from the estimate in short strides, so that none leaps a ridge.
 """
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -22,6 +23,8 @@ PROBES = 4.0 ** np.arange(-24, 1)
 TOWARDS_ZERO = 0.7
 # In a very narrow valley the usual damping would hide the way on, and refits would stop short.
 SLIGHT_DAMPING = 1e-14
+# A refit that crawls holds up its whole batch, and the next stride goes on from where it stopped.
+STRIDE_STEPS = 150
 
 
 def quick_limits(
@@ -50,6 +53,7 @@ def careful_limits(limits: Limits, size: Array) -> tuple[Array, Point, Array]:
 def walk_with_care(
     limits: Limits, inside: Point, stride: Array, size: Array
 ) -> tuple[Array, Point]:
+    limits = replace(limits, max_iter=min(limits.max_iter, STRIDE_STEPS))
     if limits.quantity.same_at_every_minimum:
         return walk(limits, inside, stride, size, damping=SLIGHT_DAMPING)
     return walk(

@@ -8,8 +8,6 @@ is the unbroken stretch around its estimate, and leaves out the fit's mirror ima
 terms have swapped roles, unless the walk itself ends where those terms merge.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from ..._solver.batch import Array, diagonal, take
@@ -21,8 +19,6 @@ from .pinned import Limits, Point, at_wall
 # A challenge pins the quantity where the limit's own branch has this much more t.
 MARGIN = 0.01
 MAX_CHALLENGES, CHALLENGE_STEPS = 4, 60
-# A refit that crawls holds up its whole batch, and the next stride goes on from where it stopped.
-STRIDE_STEPS = 150
 # The fit itself is a start too, under dampings so slight that it leaps to other valleys.
 LEAPS = np.array([1e-12, 1e-9, 1e-6, 1e-4])
 # Terms have merged where the parameters' correlations have an eigenvalue below this.
@@ -37,7 +33,6 @@ def challenge(limits: Limits, distance: Array, ends: Point, size: Array, others:
     Those are ``(batch or 1, k, p)``, with NaN where a limit has fewer than ``k``.
     """
     result, doubted = distance.copy(), np.arange(len(limits))
-    limits = replace(limits, max_iter=min(limits.max_iter, STRIDE_STEPS))
     for _ in range(MAX_CHALLENGES * bool(others.size)):
         span = np.fmin(distance, np.where(ends.slope > 0, 1 / ends.slope, np.inf))
         span = np.where(span > 0, span, MARGIN * size[doubted])  # an estimate on its bound
