@@ -81,21 +81,24 @@ def fits(args):
 
 
 def profiles(args):
-    for name, campaign in CAMPAIGNS.items():
-        X, y, by, truth = simulate(campaign, args.curves, args.seed)
+    for name in (*CAMPAIGNS, "logistic, partial", "logistic, flat"):
+        campaign, easy = (CAMPAIGNS | HARD_CAMPAIGNS)[name], name in CAMPAIGNS
+        n_curves = args.curves if easy else args.curves // 20
+        X, y, by, truth = simulate(campaign, n_curves, args.seed)
         theirs, peer = timed(partial(by_lmfit, campaign, cut(X, y, by)[:N_BY_LMFIT]))
-        for noise in ("constant", "auto"):
+        for noise in ("constant", "auto") if easy else ("auto",):
             model = CurveRegressor(campaign.func, campaign.p0, noise=noise)
             result, fitting = timed(partial(fit_curves, model, X, y, by))
             limits, seconds = timed(partial(result.parameter_interval, "profile"))
-            seconds = (fitting + seconds) / args.curves
+            seconds = (fitting + seconds) / n_curves
             gaps = np.abs(limits[:N_BY_LMFIT] - theirs) / np.diff(theirs)
+            compared = (found := np.isfinite(theirs)).any()
             yield {
-                "Curves": f"{args.curves:,} {name}",
+                "Curves": f"{n_curves:,} {name}",
                 "Noise": noise,
                 "µs each": 1e6 * seconds,
-                "Times lmfit": peer / N_BY_LMFIT / seconds,
-                "Within 1% of lmfit's": f"{np.mean(gaps[np.isfinite(theirs)] < 0.01):.1%}",
+                "Times lmfit": peer / N_BY_LMFIT / seconds if compared else "",
+                "Within 1% of lmfit's": f"{np.mean(gaps[found] < 0.01):.1%}" if compared else "",
                 "Coverage": covered(limits, truth).mean(),
             }
 
