@@ -90,7 +90,7 @@ class Atom:
         middle = np.interp(mean, knots, middles) + unseen
         top = np.interp(mean, knots, (greatest - middles) / np.sqrt(variances + EPSILON))
         top = np.maximum(top, ndtri(self.others.shape[1] / (self.others.shape[1] + 1)))
-        # That is the longest tail of a log-concave law. A skewed response can have a longer one.
+        # No log-concave law has a tail longer than one deviation. A skewed response can.
         centred = self.inward * (self.others[1] - self.others[1].mean())
         skewness = np.mean(centred**3) / (np.mean(centred**2) ** 1.5 + EPSILON)
         beyond = (1 + max(skewness, 0)) * np.maximum(-np.log(shares * self.others.shape[1]), 0)

@@ -63,14 +63,14 @@ def profile_deviations(
     variances = np.repeat(variances[..., None], scores.shape[-1], axis=-1)
     sought = fit.uncertainty.profile_scores(estimate, scores)
     thresholds = estimate.scale[..., None] * sought**2
-    problem, costs = fit.problem, fit.remembered(Minima.of).cost
+    costs = fit.remembered(Minima.of).cost
     resolved = is_resolved(estimate.scale[..., None], thresholds, costs.max(), fit.rounding)
     # One member that is cut short must still take the members' mean past the reach.
     reach = np.full(scores.shape, np.inf) if reach is None else reach * np.sqrt(len(costs))
 
     tasks: list[Task] = []
     places: list[tuple[Any, ...]] = []
-    task_size = int(np.clip(TASK_WORK / problem.step_work, 2, MAX_TASK))
+    task_size = int(np.clip(TASK_WORK / fit.step_work, 2, MAX_TASK))
     for member in range(len(costs)):
         defined = np.isfinite(estimate.values[member, ..., None]) & (variances[member] > 0)
         if estimate.quantity.same_at_every_minimum:
@@ -80,7 +80,7 @@ def profile_deviations(
             cells = tuple(index[part] for index in wanted)
             places.append((member, *cells))
             tasks.append(make_task(fit, estimate, sought, member, cells).up_to(reach[cells]))
-    workers = workers.for_work(TYPICAL_STEPS * variances.size * problem.step_work)
+    workers = workers.for_work(TYPICAL_STEPS * variances.size * fit.step_work)
     for place, task, distances in zip(places, tasks, _find_all(fit, tasks, workers)):
         variances[place] = (np.minimum(distances, task.limits.enough) / scores[place[1:]]) ** 2
     return np.sqrt(estimate.total_variance(variances.mean(axis=0), 0))
