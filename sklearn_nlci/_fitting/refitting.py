@@ -24,11 +24,11 @@ STRAIGHT = 10
 
 
 def refit_all(
-    fit: Fit, problem: Problem, start: Array, rough: float = 0.0
+    fit: Fit, problem: Problem, start: Array, rough: float = 0.0, system: Array | None = None
 ) -> tuple[Array, Array, Array]:
     """Solutions, their costs, and whether they converged. Failures are retried.
 
-    ``rough`` is as in `solve`, for refits that start at the fit.
+    ``rough`` and ``system`` are as in `solve`, for refits that start at the fit.
     """
     max_iter = fit.recipe.max_iter
     tol = fit.recipe.tolerance(fit.sample)
@@ -37,7 +37,7 @@ def refit_all(
     run = partial(
         solve, tol=tol, max_iter=max_iter, negligible=negligible, rough=rough, reuse_gram=not rough
     )
-    first = partial(run, damping=damping_like_decay(fit)) if rough else run
+    first = partial(run, damping=damping_like_decay(fit), system=system) if rough else run
     if _is_worth_expanding(fit, problem) and np.array_equal(start, fit.members.theta):
         first = partial(first, expansion=fit.remembered(_expansion))
     if bears_single_precision(fit):
@@ -53,6 +53,11 @@ def refit_all(
             retry = run(problem.select(again), theta[again], damping=damping)
             theta[again], cost[again], converged[again] = retry[:3]
     return theta, cost, converged
+
+
+def member_systems(fit: Fit) -> Array:
+    """Each member's ``J'J``, with which all its refits to other targets start."""
+    return fit.refit_problem.linearise(fit.members.theta).system
 
 
 def _is_worth_expanding(fit: Fit, problem: Problem) -> bool:

@@ -9,9 +9,14 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from .._fitting.record import Fit
-from .._fitting.refitting import bears_single_precision, refit_all, seek_better_minima
+from .._fitting.refitting import (
+    bears_single_precision,
+    member_systems,
+    refit_all,
+    seek_better_minima,
+)
 from .._models.quantity import Quantity
-from .._solver.batch import BLOCK, Array, blocks, dot
+from .._solver.batch import BLOCK, Array, blocks, dot, take
 from .._solver.normal_equations import factorise, gram_diagonal
 from .._solver.problem import Problem
 from .._solver.workers import Workers
@@ -196,7 +201,10 @@ def _refit_chunk(resampler: Resampler, cold: bool, chunk: Chunk) -> tuple[Array,
     if cold:
         fresh = fit.recipe.fresh_starts(fit, len(members), np.random.default_rng(chunk.seed))
         start = start if fresh is None else fresh
-    theta, cost, converged = refit_all(fit, problem, start, 0 if cold else fit.roughness)
+    rough, system = 0 if cold else fit.roughness, None
+    if rough and not resampler.reweights:
+        system = take(fit.remembered(member_systems), members)
+    theta, cost, converged = refit_all(fit, problem, start, rough, system)
     seek_better_minima(fit, problem, theta, cost, converged)
     if fit.model.n_outputs == 1:
         squares = (cost - dot(problem.penalty * theta, theta))[:, None]

@@ -48,14 +48,17 @@ class Solution(NamedTuple):
 class Search:
     """The unfinished problems of a batch. Call it with floating-point errors ignored."""
 
-    def __init__(self, problem: Problem, start: Array, damping: Array | float) -> None:
+    def __init__(
+        self, problem: Problem, start: Array, damping: Array | float, system: Array | None = None
+    ) -> None:
         n_problems, n_params = max(problem.n_problems, len(start)), start.shape[1]
         self.order = order_for(n_problems, n_params)
         self.problem = problem
         # From one start, problems that differ only in their targets share a Jacobian.
         if not problem.differs_only_in_targets:
             start = self._spread(start, n_problems)
-        first = problem.linearise(problem.model.confined(start))
+        known = None if system is None else system.astype(problem.targets.dtype, copy=False)
+        first = problem.linearise(problem.model.confined(start), system=known)
         self.point = Linearisation(*(self._spread(part, n_problems) for part in first))
         self.cost = problem.cost(self.point.theta, self.point.rss)
         self.damping = np.full(n_problems, damping)
@@ -100,6 +103,15 @@ class Search:
             # Never shrinking keeps a parameter from running off where it has no effect.
             self.scale = np.maximum(self.scale, self._damping_scale())
         return np.where(accepted, ratio, 0)
+
+    def end_with(self, step: Array, index: Array) -> None:
+        """Take some problems' steps if they lower the cost, and leave their derivatives behind."""
+        problem = self.problem.select(index)
+        theta = problem.model.confined(self.point.theta[index] + step[index])
+        trial = problem.linearise(theta, ceiling=np.zeros(len(index)))
+        cost = problem.cost(trial.theta, trial.rss)
+        lower = cost < self.cost[index]
+        self.point.theta[index[lower]], self.cost[index[lower]] = trial.theta[lower], cost[lower]
 
     def keep(self, index: Array) -> None:
         self.order = order_for(len(index), self.point.theta.shape[1])
@@ -161,16 +173,17 @@ def solve(
     reuse_gram: bool = False,
     ends: Linearisation | None = None,
     expansion: Expansion | None = None,
+    system: Array | None = None,
 ) -> Solution:
     """Minimise each cost until a step would gain less than ``tol`` of it, plus ``negligible``.
 
-    A ``rough`` search also ends when a step would gain less than that share of its gain so far.
+    A ``rough`` search may leave about that share of its gain. ``system`` is ``J'J`` at the start.
     With ``reuse_gram`` the search keeps ``J'J`` over every other step while nearly all steps are
     short and go as predicted. Its solutions then depend, within ``tol``, on the batch.
     ``ends`` is filled with each problem's last linearisation. An ``expansion`` about the start
     gives the first step.
     """
-    search = Search(problem, start, damping)
+    search = Search(problem, start, damping, system)
     n_problems = len(search.cost)
     solution = Solution(
         np.empty_like(search.point.theta),
@@ -188,6 +201,11 @@ def solve(
         else:
             step, gain = expansion.step(problem.targets)
         converged, stuck = rules.judge(iteration, search.cost, gain, search.n_failures)
+        if rough and len(
+            last := np.flatnonzero(rules.is_last(search.cost, gain, search.n_failures))
+        ):
+            search.end_with(step, last)
+            converged[last] = True
         finished = converged | stuck | (iteration == max_iter)
         if finished.any():
             done, rest = np.flatnonzero(finished), np.flatnonzero(~finished)

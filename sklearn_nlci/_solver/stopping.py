@@ -21,6 +21,8 @@ SIZE_ERROR, SPREAD_ERROR = 1e-28, 1e-19
 # The share of the tolerance that applies before any step has been tried; in the flattest
 # valley; and while the damping is still falling fast.
 FIRST_PATIENCE, LEAST_PATIENCE, DAMPED_PATIENCE = 1e-3, 0.02, 0.1
+# Under weight decay, each step of a refit gains about this many times what the next would.
+GAIN_FALL = 3.0
 
 
 class StoppingRules:
@@ -42,12 +44,14 @@ class StoppingRules:
         """Which problems have converged, and which can make no further step."""
         stuck = n_failures >= MAX_FAILURES
         converged = self._promises_little(cost, gain) | (stuck & np.isfinite(gain))
-        if self.rough:
-            converged |= (n_failures == 0) & (gain < self.rough * (self.first_cost - cost))
         if iteration % CRAWL_STEPS == 0:
             converged |= self._crawls(cost) & (iteration > CRAWL_STEPS)
             self.earlier_cost = cost.copy()
         return converged & np.isfinite(cost), stuck
+
+    def is_last(self, cost: Array, gain: Array, n_failures: Array) -> Array:
+        """Which steps would leave little enough for a rough search to end."""
+        return (n_failures == 0) & (gain < GAIN_FALL * self.rough * (self.first_cost - cost))
 
     def observe(self, gain_ratio: Array, damped: Array) -> None:
         """Trust a small predicted gain less where the last step beat its prediction.
