@@ -118,6 +118,26 @@ CASES = {
         lambda X: exp(2 * X[:, 0]),
         lambda rng, mean: mean * rng.lognormal(-0.32, 0.8, len(mean)),
     ),
+    "two arms, exponential y": Case(
+        lambda rng: np.arange(2000.0)[:, None] % 2,
+        lambda X: 1 + 0.2 * X[:, 0],
+        lambda rng, mean: rng.exponential(mean),
+    ),
+    "faint slope, a quarter shifted": Case(
+        uniform(200),
+        lambda X: X[:, 0] / 2,
+        lambda rng, mean: rng.normal(mean + 15 * (rng.binomial(1, 0.25, len(mean)) - 0.25)),
+    ),
+    "a corner that jumps": Case(
+        lambda rng: rng.uniform(-1, 1, (300, 3)),
+        lambda X: 2 * (X[:, :2] > 0).all(axis=1) + X[:, 2],
+        normal_noise(0.3),
+    ),
+    "checkerboard, 3 idle inputs": Case(
+        lambda rng: rng.uniform(-1, 1, (300, 5)),
+        lambda X: np.sign(X[:, 0] * X[:, 1]),
+        normal_noise(0.3),
+    ),
     "50 inputs, 100 rows": DENSE,
     "50 inputs, 100 rows, prediction": DENSE._replace(kind="prediction"),
     "3 of 50 inputs, 100 rows": DENSE._replace(mean=lambda X: X[:, :3].sum(axis=1) / 3**0.5),

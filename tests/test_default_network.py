@@ -392,3 +392,44 @@ def test_a_line_is_covered_far_past_the_largest_of_a_skewed_input():
         row = np.array([[1.5 * X[:, 0].max(), 1]])
         hits.append(covers(model.predict_interval(row)[0], row.sum()))
     assert_rate(np.mean(hits), 0.95, len(hits))
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng, x: rng.exponential(1 + 0.2 * x),
+        lambda rng, x: rng.normal(x / 2) + 15 * rng.binomial(1, 0.25, len(x)),
+        lambda rng, x: 1 + rng.binomial(1, 0.2, len(x)),
+        lambda rng, x: -rng.lognormal(size=len(x)),
+    ],
+)
+@pytest.mark.parametrize("n_levels", [2, 1000])
+def test_a_faint_signal_in_skewed_noise_is_fitted_at_its_mean(draw, n_levels):
+    x = np.arange(1000) % n_levels / (n_levels - 1)
+    for seed in range(3):
+        y = draw(np.random.default_rng(seed), x)
+        model = LogisticSumRegressor(random_state=seed).fit(x[:, None], y)
+        assert abs(model.predict(x[:, None]).mean() - y.mean()) < y.std() / np.sqrt(len(y))
+
+
+@pytest.mark.parametrize(
+    ("truth", "least"),
+    [
+        (lambda X: 2 * (X[:, :2] > 0).all(axis=1) + X[:, 2], 0.93),
+        # No sum of a few ridges is a checkerboard. Its weights alone cover under 0.80.
+        (lambda X: np.sign(X[:, 0] * X[:, 1]), 0.87),
+    ],
+)
+def test_signal_that_passes_for_noise_widens_only_the_confidence_interval(truth, least):
+    shares = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        X, X_new = rng.uniform(-1, 1, (2, 300, 5))
+        model = LogisticSumRegressor(random_state=seed).fit(X, rng.normal(truth(X), 0.3))
+        new = covers(
+            model.predict_interval(X_new, kind="prediction"), rng.normal(truth(X_new), 0.3)
+        )
+        shares.append([covers(model.predict_interval(X_new), truth(X_new)).mean(), new.mean()])
+    confidence, prediction = np.mean(shares, axis=0)
+    assert confidence > least
+    assert 0.93 < prediction < 0.97

@@ -220,7 +220,8 @@ def test_what_the_data_leave_open_has_no_plausible_limits():
         np.random.default_rng(0).normal(saturation(x, 1e3, 1e3), 0.5),
     )
     result = fit_curves(CurveRegressor(saturation, [10, 2], noise="constant"), x[:, None], y, by)
-    assert np.isinf(result.parameter_interval("profile")).any(axis=2).mean() > 0.85
+    with pytest.warns(UserWarning, match="vmax or km has the other sign"):
+        assert np.isinf(result.parameter_interval("profile")).any(axis=2).mean() > 0.85
     product = CurveRegressor(lambda x, a, b, c: a * b * x + c, [1, 1, 1])
     limits = fit_curves(product, x[:36, None], y[:36], by[:36]).parameter_interval("delta")
     assert np.isinf(limits[:, :2]).all() and np.isfinite(limits[:, 2]).all()
@@ -443,10 +444,8 @@ def test_smooth_laws_fitted_together_are_those_fitted_alone():
     x = np.sort(rng.integers(8, size=(4, 1, 40))).astype(float)
     rows = Rows(x, np.sin(x[:, 0]), np.ones((4, 40)))
     errors = rng.normal(0, np.exp(x[:, 0] * np.arange(4)[:, None] / 4))
-    together = fit_smooth_law(rows, errors, errors / 10).surplus
-    alone = [
-        fit_smooth_law(Rows(*own), e, e / 10).surplus for *own, e in zip(*rows, errors, strict=True)
-    ]
+    together = fit_smooth_law(rows, errors).surplus
+    alone = [fit_smooth_law(Rows(*own), e).surplus for *own, e in zip(*rows, errors, strict=True)]
     np.testing.assert_allclose(together, alone)
     assert together[0] < 0 < together[3]
 
@@ -462,3 +461,27 @@ def test_a_function_of_one_parameter_has_its_limits_on_inactive_curves_too():
     assert_allclose(
         np.transpose(result.function_interval(lambda ec50: -np.log10(ec50))[1:]), expected
     )
+
+
+SLOW_TIMES = np.array([0, 5, 15, 30, 45, 60.0])
+
+
+@pytest.mark.parametrize(
+    "y", [[103.5, 99, 93.5, 87.2, 87.1, 68.8], [99.5, 98.6, 93.1, 79.3, 65.1, 54.4]]
+)
+def test_a_slow_decays_rate_passes_through_zero(y):
+    def least_squares(rate):
+        return np.linalg.lstsq(np.c_[np.exp(-rate * SLOW_TIMES), np.ones(6)], y)[1][0]
+
+    model = CurveRegressor(decay, [100, 0.03, 0])
+    result = fit_curves(model, SLOW_TIMES[:, None], y, by=np.zeros(6))
+    with pytest.warns(UserWarning, match="two parts"):
+        lower, upper = result.parameter_interval()[0, 1]
+    assert lower < result.params[0, 1] < 0 < upper
+    threshold = least_squares(result.params[0, 1]) * (1 + t.ppf(0.975, 3) ** 2 / 3)
+    assert_allclose(least_squares(upper), threshold, rtol=1e-3)
+    # The estimate is on the side of the pole that the start was not, so neither part is left out.
+    half_life = result.function_interval(lambda rate: np.log(2) / rate)
+    assert (half_life.lower, half_life.upper) == (-np.inf, np.inf)
+    lower, upper = model.fit(SLOW_TIMES[:, None], y).parameter_interval("profile")[1]
+    assert lower < 0 < upper

@@ -19,7 +19,7 @@ from . import validation as check
 from .campaign import N_TRIED, POOLED_RATIO, Campaign, Tasks, first_success
 from .curve import CurveRegressor
 from .functions import N_NEARBY, FunctionResult
-from .reporting import collecting, reported
+from .reporting import collecting, reported, warn
 
 TOO_FEW, MISSING = "too few rows", "missing values"
 # The rows of one task. Each limit of a profile takes a copy of them.
@@ -115,7 +115,18 @@ class CurveFits:
         limits : ndarray of shape (n_curves, n_params, 2)
             They are infinite for a parameter that a curve's rows cannot determine.
         """
-        return self._reported(self._limits(_question(method, confidence_level), self._fitted))
+        limits = self._limits(_question(method, confidence_level), self._fitted)
+        # A profile that runs to infinity can come back from the other side, where the start was.
+        crossed = self._campaign.recipe.start_signs(self.param_names) * self.params < 0
+        if (apart := crossed & (np.isinf(limits).sum(axis=2) == 1)).any():
+            warn(
+                f"For {apart.any(axis=1).sum()} of {len(self)} curves, "
+                f"{' or '.join(self.param_names[apart.any(axis=0)])} has the other sign than in "
+                "p0, and one open limit. Their confidence regions may have two parts: values "
+                "beyond a gap, outside these limits, may fit too. If a sign is known, set bounds.",
+                UserWarning,
+            )
+        return self._reported(limits)
 
     def function_interval(
         self, func: Function, method: str = "profile", *, confidence_level: float = 0.95
@@ -242,8 +253,9 @@ class CurveFits:
         fitted, (j,) = self._fitted, positions
         ends = self._limits(question._replace(function=None, positions=None), fitted)[:, j]
         limits = np.full((len(self), len(function.size), 2), np.nan)
+        sign = self._campaign.recipe.start_signs(self.param_names)[j]
         for part in (fitted[part] for part in blocks(len(fitted), MAPPED_CURVES)):
-            limits[part] = mapped_limits(function, self.params[part, j], ends[part])
+            limits[part] = mapped_limits(function, self.params[part, j], ends[part], sign)
         if len(rest := fitted[np.isnan(limits[fitted]).any(axis=(1, 2))]):
             limits[rest] = self._limits(question, rest)[rest]
         return self._reported(limits)

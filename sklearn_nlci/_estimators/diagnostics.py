@@ -115,7 +115,8 @@ class NonlinearRegressor(QuantityRegressor, CalibratingRegressor, CheckedRegress
         estimate = fit.uncertainty.estimate(fit.parameter_values)
         limits = interval_limits(fit, estimate, request, replicates, analysis.workers)
         apart = regions_apart(fit, limits[0], request.level) if method == "profile" else []
-        if names := [name for name in apart if name not in fit.recipe.sided_by_user(fit)]:
+        sided = fit.recipe.start_signs(fit.parameters.names) * estimate.centre[0] >= 0
+        if names := [name for name in apart if not sided[fit.parameters.names.index(name)]]:
             warn(
                 f"The confidence region of {', '.join(names)} has two parts: values beyond a gap, "
                 "outside these limits, fit the data too. If they are impossible, exclude them "

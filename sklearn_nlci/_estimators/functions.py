@@ -164,9 +164,12 @@ def _through_one_parameter(
         return None
     if quantity.inner.shape != (1, 1):
         return None
-    estimate = analysis.fit.uncertainty.estimate(quantity.inner)
-    ends = interval_limits(analysis.fit, estimate, request, None, analysis.workers)
-    limits = mapped_limits(quantity.func, quantity.points(quantity.average)[0], ends[0])
+    fit = analysis.fit
+    estimate = fit.uncertainty.estimate(quantity.inner)
+    ends = interval_limits(fit, estimate, request, None, analysis.workers)
+    is_it = (fit.parameters.matrix == quantity.inner.gradient(fit.members.theta[0]).T).all(axis=1)
+    sign = fit.recipe.start_signs(fit.parameters.names)[is_it.argmax()]
+    limits = mapped_limits(quantity.func, quantity.points(quantity.average)[0], ends[0], sign)
     return None if np.isnan(limits).any() else limits
 
 

@@ -1,5 +1,6 @@
 """Fit a user's curve: learn how it may be called, find its minimum, and check it there."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, cast
@@ -103,9 +104,9 @@ class CurveRecipe(Recipe):
     def parameters(self, fit: MeanFit) -> Parameters:
         return self.layout.parameters(cast(Curve, fit.model).parameters)
 
-    def sided_by_user(self, fit: Fit) -> list[str]:
-        params = cast(Curve, fit.model).parameters.user_values(fit.members.theta)[0]
-        return [name for name, kept in zip(self.names, self.p0 * params >= 0) if kept]
+    def start_signs(self, names: Iterable[str]) -> Array:
+        starts = dict(zip(self.names, self.p0))
+        return np.sign([starts.get(name, np.nan) for name in names])
 
     def remarks(self) -> dict[str, str]:
         n_starts, replaced_rss, poor = self.report

@@ -47,8 +47,7 @@ def without_chance_laws(fit: MeanFit, noise: Noise) -> Noise:
             gain = len(change) / 2 * np.log(squares_ratio) - change.sum()
             effect = groups.design_effect(change - change.mean(), dependence.correlation**2)
             if gain > CHANCE_GAIN * (effect - 1) and not (
-                isinstance(own[-1], SmoothLaw)
-                and _gain_on_new_groups(groups, rows, before, fit.leverage[output]) < 0
+                isinstance(own[-1], SmoothLaw) and _gain_on_new_groups(groups, rows, before) < 0
             ):
                 break
             laws[output] = own[:-1]
@@ -56,13 +55,13 @@ def without_chance_laws(fit: MeanFit, noise: Noise) -> Noise:
     return replace(noise, levels=levels, laws=tuple(laws))
 
 
-def _gain_on_new_groups(groups: Groups, rows: Rows, errors: Array, leverage: Array) -> float:
+def _gain_on_new_groups(groups: Groups, rows: Rows, errors: Array) -> float:
     """A smooth law's, by cross-validation. With several inputs it can give each group a level."""
     gain, folds = 0.0, groups.of_row % N_FOLDS
     for fold in np.unique(folds):
         seen = folds != fold
         known = Rows(*(part[..., seen] for part in rows))
-        law = fit_smooth_law(known, errors[seen], (errors * leverage**0.5)[seen]).law
+        law = fit_smooth_law(known, errors[seen]).law
         for sign, log_factor in ((-1, law.log_factor(rows)), (1, np.zeros(len(errors)))):
             squares = (errors / np.exp(log_factor)) ** 2
             level = squares[seen].mean() + np.finfo(float).tiny

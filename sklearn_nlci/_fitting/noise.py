@@ -28,7 +28,7 @@ from .._noise.powers import (
 from .._noise.shapes import Textbook, fit_tails
 from .._noise.smooth import fit_smooth_law, may_vary_smoothly
 from .._noise.support import Support, find_support
-from .._solver.batch import Array, spread_rows
+from .._solver.batch import Array, dither, spread_rows
 from .._solver.workers import SERIAL
 from .._uncertainty.base import Uncertainty
 from .._uncertainty.mean_fit import MeanFit, linearise_fit
@@ -123,9 +123,8 @@ def _learn_laws(
         rest = linearise_fit(sample, fit.scaling, fit.members, precision, SERIAL)
         plain = replace(plain, mean=rest, dof=plain.dof - np.count_nonzero(~informative))
         return _learn_laws(choice, plain, 0, rest.noise_rows()[0], support)[0], unchanged
-    held_out = rows._replace(mean=held_out_means(fit)[output])
     # A flexible fit follows a large response, which would then seem to explain its own noise.
-    seen = rows if is_parametric(fit) else held_out
+    seen = rows if is_parametric(fit) else rows._replace(mean=held_out_means(fit)[output])
     bounds = fit.scaling.targets(np.array([support.low, support.high]))[0, output]
     laws = _learn_powers(fit, output, seen, bounds) if plain.dof >= LEAST_DOF else ()
     scale = relative_levels(laws, seen)
@@ -137,10 +136,20 @@ def _learn_laws(
         return laws, own_ratio  # its mean settles its variance
     if is_parametric(fit) and not forced and not may_vary_smoothly(rows, errors):
         return laws, unchanged
-    smooth = fit_smooth_law(held_out, errors, fit.residuals[output] * fit.leverage[output] ** 0.5)
+    smooth = fit_smooth_law(rows if is_parametric(fit) else _blurred(seen, plain, output), errors)
     if forced or smooth.surplus > PARAMETRIC_SURPLUS * is_parametric(fit):
         return (*laws, smooth.law), smooth.held_out_ratio * own_ratio
     return laws, own_ratio
+
+
+def _blurred(held_out: Rows, plain: Uncertainty, output: int) -> Rows:
+    """With a random error added to each mean, as large as the one that it has.
+
+    Among rows with one true mean, held-out means differ only by their own residuals. However
+    slight that is, a flexible law would find it, and then weigh down a skewed response's tail.
+    """
+    variances = plain.variance[output] * plain.mean.leverage[output] / plain.mean.precision[output]
+    return held_out._replace(mean=held_out.mean + np.sqrt(variances) * dither(variances.shape))
 
 
 def _learn_powers(fit: MeanFit, output: int, all_rows: Rows, bounds: Array) -> tuple[Law, ...]:

@@ -1,7 +1,7 @@
 """The settings of a fit, and its frozen result: all that inference needs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -58,9 +58,9 @@ class Recipe(ABC):
         """Starts that owe nothing to the responses, if the fit could have memorised them."""
         return None
 
-    def sided_by_user(self, fit: "Fit") -> list[str]:
-        """The parameters that kept their start's sign, by which the user chose a region's part."""
-        return []
+    def start_signs(self, names: Iterable[str]) -> Array:
+        """Of these parameters, or NaN. By them the user chooses a part of a confidence region."""
+        return np.array([np.nan for _ in names])
 
     def flexibility(self, fit: MeanFit) -> float:
         """From 0 for a model whose form is trusted, to 1 for one that only follows the data."""

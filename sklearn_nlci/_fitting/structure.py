@@ -15,8 +15,6 @@ several features at once.
 
 References
 ----------
-Cliff, A. D. and Ord, J. K. (1981). Spatial Processes: Models and Applications. Pion.
-
 Fan, J. and Huang, L.-S. (2001). Goodness-of-fit tests for parametric regression models.
 Journal of the American Statistical Association, 96, 640-652.
 """
@@ -26,10 +24,10 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.fft import dct
-from scipy.spatial import KDTree
 from scipy.special import chdtrc, log_ndtr, ndtr, ndtri
 from scipy.stats import rankdata
 
+from .._data.neighbours import MAX_ROWS, Neighbours, normal_scores, of_size_one
 from .._data.sample import replicate_sets
 from .._solver.batch import Array, spread_rows
 from .._uncertainty.mean_fit import MeanFit
@@ -37,8 +35,6 @@ from .interactions import Wave, clearest_cells, strongest_plane_wave
 from .periodogram import strongest_waves
 
 N_NEIGHBOURS = 3
-# The search for neighbours is quadratic when there are many inputs.
-MAX_ROWS = 2000
 # With more rows, intervals are narrower and a fainter misfit matters. So the looks along lines,
 # which are cheap, take rows up to this many numbers.
 MOST_NUMBERS = 500_000
@@ -77,14 +73,14 @@ def leftover_structure(inputs: Array, residuals: Array) -> float:
     if len(residuals) <= N_NEIGHBOURS + 1:
         return 0.0
     rows, places = _sampled(inputs)
-    correlations, error = _neighbour_correlations(places, _normal_scores(residuals[None, rows]))
+    correlations, error = _neighbour_correlations(places, normal_scores(residuals[None, rows]))
     return float(correlations[0] / error)
 
 
 def structure_scores(inputs: Array, residuals: Array) -> Array:
     """The clearest structure in ranks, for each of ``(k, n)`` weighted residuals."""
     rows, places = _sampled(inputs)
-    scores = _normal_scores(residuals[:, rows])
+    scores = normal_scores(residuals[:, rows])
     correlations, error = _neighbour_correlations(places, scores)
     along = _octave_scores(*_octave_energies(places, scores))
     return np.maximum(correlations / error, along.max(axis=1))
@@ -103,11 +99,11 @@ def find_misfit(fit: MeanFit) -> Misfit:
     directions = np.vstack([main, _thin_directions(inputs, fit.scaling.features)])
     lines = np.vstack([fit.sample.X[rows].T, directions @ inputs])
     # The noise helped to choose the main direction, and the decay leaves a trend along it.
-    trend = _of_size_one(main @ (inputs - inputs.mean(axis=1, keepdims=True)))
+    trend = of_size_one(main @ (inputs - inputs.mean(axis=1, keepdims=True)))
     seen = residuals[:, rows] - residuals[:, rows] @ trend.T @ trend / len(rows)
     # Ranks magnify the small, smooth differences among the residuals of tied responses, such as
     # zeros. So the residuals themselves, which are less steady, must bear out a sure share.
-    both = np.vstack([_normal_scores(seen), _of_size_one(seen)])
+    both = np.vstack([normal_scores(seen), of_size_one(seen)])
     budget = min(fit.step_work / WORK_PER_CELL, MOST_CELLS)
     plane = strongest_plane_wave(inputs, fit.scaling.evenest_inputs, both, n_outputs, budget)
     few = places[:MAX_ROWS] * min(1, MAX_ROWS / len(rows))
@@ -214,22 +210,10 @@ def _sampled(inputs: Array, at_most: int = MAX_ROWS) -> tuple[Array, Array]:
     return rows, places
 
 
-def _normal_scores(residuals: Array) -> Array:
-    return _of_size_one(ndtri(rankdata(residuals, axis=1) / (residuals.shape[1] + 1)))
-
-
-def _of_size_one(rows: Array) -> Array:
-    size = np.sqrt(np.mean(rows**2, axis=1, keepdims=True))
-    return rows / np.where(size > 0, size, 1)
-
-
 def _neighbour_correlations(places: Array, scores: Array) -> tuple[Array, float]:
     """For each output; and their standard error under independence."""
-    neighbours = KDTree(places).query(places, N_NEIGHBOURS + 1)[1][:, 1:]
-    # Two rows that choose each other give the same product twice.
-    n_mutual = np.count_nonzero(neighbours[neighbours] == np.arange(len(places))[:, None, None])
-    correlations = np.mean(scores[..., None] * scores[:, neighbours], axis=(1, 2))
-    return correlations, np.sqrt(neighbours.size + n_mutual) / neighbours.size
+    neighbours = Neighbours.of(places, N_NEIGHBOURS)
+    return neighbours.correlations(scores), neighbours.error
 
 
 def _octave_energies(places: Array, scores: Array) -> tuple[Array, Array]:

@@ -11,6 +11,7 @@ from typing import cast
 import numpy as np
 
 from .._data.lazy_inputs import MANY_ROWS
+from .._data.neighbours import MAX_ROWS
 from .._models.members import Members
 from .._models.network import Network
 from .._solver.batch import BATCH_WORK, Array, blocks
@@ -19,7 +20,7 @@ from .._solver.normal_equations import gram_diagonal
 from .._solver.problem import Problem, single_precision_suffices
 from .._solver.workers import Workers
 from .evidence import independent_inputs, leanings, prior_scales, updated_decay
-from .structure import MAX_ROWS, N_NEIGHBOURS, SUSPECT, structure_scores
+from .structure import N_NEIGHBOURS, SUSPECT, structure_scores
 
 # The decay until the evidence is heard, for so many steps: random weights tell it nothing.
 FIRST_DECAY, WARM_UP_STEPS = 0.05, 5

@@ -41,6 +41,8 @@ ROUNDS_TO_ONE = 0.51
 BANDWIDTH = 0.3
 # Knots are closer than that kernel is wide. Fewer rows off a bound than this do not show a spread.
 N_KNOTS, FEWEST_OTHERS = 21, 10
+# The deviations over which the chances of Laplace's law fall by a factor of e.
+LAPLACE_TAIL = 0.5**0.5
 # A chance of exactly zero or one has no t score.
 EPSILON = np.finfo(float).eps
 
@@ -90,10 +92,11 @@ class Atom:
         middle = np.interp(mean, knots, middles) + unseen
         top = np.interp(mean, knots, (greatest - middles) / np.sqrt(variances + EPSILON))
         top = np.maximum(top, ndtri(self.others.shape[1] / (self.others.shape[1] + 1)))
-        # No log-concave law has a tail longer than one deviation. A skewed response can.
+        # No symmetric log-concave law has a longer tail than Laplace's. A skewed response can.
         centred = self.inward * (self.others[1] - self.others[1].mean())
         skewness = np.mean(centred**3) / (np.mean(centred**2) ** 1.5 + EPSILON)
-        beyond = (1 + max(skewness, 0)) * np.maximum(-np.log(shares * self.others.shape[1]), 0)
+        tail = LAPLACE_TAIL + max(skewness, 0)
+        beyond = tail * np.maximum(-np.log(shares * self.others.shape[1]), 0)
         n_deviations = np.minimum(np.sqrt(np.maximum(1 / shares - 1, 0)), top[:, None] + beyond)
         return middle[:, None] + np.sqrt(variance[:, None]) * n_deviations
 

@@ -37,9 +37,9 @@ class Members:
         totals = [self.values(inputs[..., rows]).sum(axis=0) for rows in parts]
         return np.concatenate(totals, axis=1) / len(self.theta)
 
-    def slopes(self, inputs: Array) -> Array:
-        """The average's slope along each input, ``(n_inputs, n_outputs, n)``."""
-        _, n_inputs, n_rows = inputs.shape
-        moved = inputs[:, :, None] + STEP * np.eye(n_inputs, 1 + n_inputs, 1)[..., None]
-        values = self.mean(moved.reshape(1, n_inputs, -1)).reshape(-1, 1 + n_inputs, n_rows)
+    def slopes(self, inputs: Array, directions: Array) -> Array:
+        """The average's slopes along ``(n_inputs, k)`` unit vectors, ``(k, n_outputs, n)``."""
+        (n_inputs, count), n_rows = directions.shape, inputs.shape[2]
+        moved = inputs[:, :, None] + STEP * np.insert(directions, 0, 0, axis=1)[..., None]
+        values = self.mean(moved.reshape(1, n_inputs, -1)).reshape(-1, 1 + count, n_rows)
         return (values[:, 1:] - values[:, :1]).swapaxes(0, 1) / STEP

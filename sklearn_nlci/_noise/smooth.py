@@ -78,11 +78,11 @@ def _waves(n_rows: int) -> Array:
     return np.cos(np.pi / n_rows * np.arange(n_rows) * np.arange(1, SCORED_TERMS + 1)[:, None])
 
 
-def fit_smooth_law(rows: Rows, residuals: Array, mean_errors: Array) -> SmoothFit:
+def fit_smooth_law(rows: Rows, residuals: Array) -> SmoothFit:
     """Fit to residuals that have been corrected for leverage, and for the earlier laws.
 
-    ``mean_errors`` are about as large as the errors in the rows' fitted means. With many fits on
-    a first axis, each array of the result has that axis too.
+    No row's mean may betray its own residual. With many fits on a first axis, each array of the
+    result has that axis too.
     """
     held_out_ratio, batch = np.ones(residuals.shape), residuals.shape[:-1]
     used = spread_rows(residuals.shape[-1], MAX_ROWS)
@@ -92,10 +92,6 @@ def fit_smooth_law(rows: Rows, residuals: Array, mean_errors: Array) -> SmoothFi
     n_variables = variables.shape[-2]
     n_terms = int(np.clip(N_TERMS // n_variables, *TERM_RANGE))
     knots = _knots(variables)
-    # Among rows with one true mean, the fitted means differ only by their own residuals. Ranks
-    # would magnify that into a law, so they are no finer than the means are known.
-    blurred = variables[..., -1:, :] + np.array([[-2], [2]]) * mean_errors[..., None, used]
-    knots[..., -1, :] = _knots(blurred.reshape(*batch, -1))
     basis = _cosines(variables, knots, n_terms).reshape(*batch, -1, len(used))
     centre = _mean(basis)
     basis -= centre

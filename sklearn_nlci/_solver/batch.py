@@ -55,6 +55,11 @@ def _drawn_rows(n_rows: int, at_most: int) -> Array:
     return np.random.default_rng(0).integers(edges[:-1], edges[1:])
 
 
+def dither(shape: tuple[int, ...]) -> Array:
+    """Standard normal draws, the same at every call. A simulation's noise has another seed."""
+    return np.random.default_rng(0x5EED_D17E).standard_normal(shape)
+
+
 def take(array: Array, index: Array | slice, order: Order = "C") -> Array:
     """Some problems of a batch. A shared array stays shared."""
     if len(array) == 1:

@@ -53,7 +53,8 @@ class Uncertainty(ABC):
         """Each row's error in a fit without it, or any row that it depends on, to first order."""
         return self.mean.residuals / self.mean.unexplained_share
 
-    def estimate(self, quantity: Quantity) -> Estimate:
+    def estimate(self, quantity: Quantity, predictive: bool = False) -> Estimate:
+        """A ``predictive`` one still lacks the noise, which `estimate_new` adds."""
         values = quantity.member_values(self.mean.members.theta)
         unit_variance, zeros = np.empty_like(values), np.zeros(quantity.shape)
         for member, columns, gradient, whitened in self._gradients(quantity):
@@ -70,14 +71,14 @@ class Uncertainty(ABC):
             drift_variance=zeros,
             noise=zeros,
             dof=np.broadcast_to(self.dof, zeros.shape),
-            predictive=False,
+            predictive=predictive,
         )
 
     def estimate_new(self, response: MeanResponse, noise: Noise, sigma: Array | float) -> Estimate:
         """New observations, whose stated levels over the sample's unit are ``sigma``."""
-        estimate = self.estimate(response)
+        estimate = self.estimate(response, predictive=True)
         deviation = noise.deviation(response.inputs, estimate.centre, sigma)
-        return replace(estimate, noise=deviation, predictive=True)
+        return replace(estimate, noise=deviation)
 
     def at_worst(self, estimate: Estimate) -> Estimate:
         """The estimate for a statement about many cells at once, which fails at the worst."""

@@ -87,8 +87,8 @@ class Grouped(Uncertainty):
     def held_out_residuals(self) -> Array:
         return self.dependence.held_out / np.sqrt(self.mean.precision)
 
-    def estimate(self, quantity: Quantity) -> Estimate:
-        estimate = super().estimate(quantity)
+    def estimate(self, quantity: Quantity, predictive: bool = False) -> Estimate:
+        estimate = super().estimate(quantity, predictive)
         estimate = replace(estimate, scale=estimate.scale * self._ratio(quantity))
         share = np.nan_to_num(estimate.parameter_variance / estimate.deviation**2)
         return replace(estimate, dof=_pooled_dof(share, self._cell_dof(quantity), self.dof))

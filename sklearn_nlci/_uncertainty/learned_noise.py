@@ -42,8 +42,10 @@ class LearnedNoise(Sandwich):
             grams += (whitened[:, 0] * weights[:, None, part]) @ whitened[:, 0].T
         return cls(fit, plain.variance, plain.dof, symmetric_root(grams[0]), deviation, grams[1:])
 
-    def estimate(self, quantity: Quantity) -> Estimate:
-        return replace(super().estimate(quantity), dof=self._dof(self._variance_doubt(quantity)))
+    def estimate(self, quantity: Quantity, predictive: bool = False) -> Estimate:
+        return replace(
+            super().estimate(quantity, predictive), dof=self._dof(self._variance_doubt(quantity))
+        )
 
     def estimate_new(self, response: MeanResponse, noise: Noise, sigma: Array | float) -> Estimate:
         estimate = super().estimate_new(response, noise, sigma)

@@ -80,9 +80,9 @@ class MeanFit:
         return self.residuals * np.sqrt(self.precision / self.unexplained_share)
 
     def typical_slopes(self) -> Array:
-        """`Members.slopes`, at some of the training rows."""
-        X = self.sample.X
-        return self.members.slopes(self.scaling.inputs(X[spread_rows(len(X), SLOPE_ROWS)]))
+        """`Members.slopes` along each input, at some of the training rows."""
+        inputs = self.scaling.inputs(self.sample.X[spread_rows(self.sample.n_rows, SLOPE_ROWS)])
+        return self.members.slopes(inputs, np.eye(inputs.shape[1]))
 
     def whitened_jacobians(self) -> Iterator[tuple[slice, Array]]:
         """Blocks of rows with the first member's ``root' J'``, ``(rank, n_outputs, rows)``."""

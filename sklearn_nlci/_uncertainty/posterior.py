@@ -18,23 +18,21 @@ import numpy as np
 
 from .._models.quantity import MeanResponse, Quantity
 from .._noise.law import Laws, Rows, levels_by_output
-from .._noise.noise import Noise
 from .._solver.batch import Array, spread_rows
 from .._solver.marquardt import solve
 from .base import Uncertainty
 from .drift import Drift
 from .estimate import Estimate
+from .hidden_signal import COUNTED_ROWS, HiddenSignal
 from .mean_fit import MeanFit
 
 # Near interpolation s^2 is already inflated, so its t keeps this share of the rows as freedom.
 LEAST_FREEDOM = 0.1
-# The evidence can shrink a faint signal to nothing, and its doubt with it. So a fit to mostly
-# noise is never surer than one of this many parameters for each feature, which would show two
-# cycles along it. But no fit worth comparing with spends more than this share of the rows.
-FEWEST_PARAMS, MOST_SPENT = 5.5, 1 / 3
-COUNTED_ROWS = 1000
 # The decay's bias is estimated at the shrunken weights, and so understates its own worst.
 WORST_BIAS = 3.0
+# The average of four members errs by this share of the variance among them. Beside a new
+# observation they count in full, as they did when the noise's shape was learned.
+OF_DISAGREEMENT = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -51,19 +49,16 @@ class Posterior(Uncertainty):
     def dimension(self, n_cells: int) -> int:
         return min(self.mean.covariance.rank, n_cells)
 
-    def estimate(self, quantity: Quantity) -> Estimate:
-        estimate = super().estimate(quantity)
+    def estimate(self, quantity: Quantity, predictive: bool = False) -> Estimate:
+        estimate = super().estimate(quantity, predictive)
+        # The noise was learned from the residuals, so it holds the signal that stayed in them.
+        model_error = self._drift_variance if predictive else self._model_error
         return replace(
             estimate,
+            disagreements=estimate.disagreements * (1 if predictive else OF_DISAGREEMENT**0.5),
             scale=estimate.scale * self._saturation(estimate),
-            drift_variance=quantity.carried_variance(self._model_error),
+            drift_variance=quantity.carried_variance(model_error),
         )
-
-    def estimate_new(self, response: MeanResponse, noise: Noise, sigma: Array | float) -> Estimate:
-        estimate = super().estimate_new(response, noise, sigma)
-        # The noise was learned from the residuals, so it holds the signal that stayed in them.
-        drift = estimate.drift_variance - self._hidden_variance(response.inputs)
-        return replace(estimate, drift_variance=np.maximum(drift, 0))
 
     def at_worst(self, estimate: Estimate) -> Estimate:
         members, bias = self.mean.members, np.zeros(estimate.quantity.shape)
@@ -150,11 +145,6 @@ class Posterior(Uncertainty):
         excess = np.where(ceiling > 0, estimate.parameter_variance / ceiling, 0)
         return 1 / np.hypot(1, self.flexibility**2 * excess)
 
-    def _hidden_variance(self, inputs: Array) -> Array:
-        """Of the signal that stayed in the residuals. More can hide where the noise is greater."""
-        typical = self._typical_hidden_variance
-        return typical * self._noisiness(inputs) if typical.any() else typical
-
     def _noisiness(self, inputs: Array) -> Array:
         """The learned noise's variance, over its mean in the training rows."""
         if not any(self.laws):
@@ -179,23 +169,15 @@ class Posterior(Uncertainty):
         return self.variance * np.mean(self.mean.sample.precision / self.mean.precision, axis=1)
 
     @cached_property
-    def _typical_hidden_variance(self) -> Array:
-        """``(n_outputs, 1)``: what the residuals show, and what is too faint for that."""
-        X = self.mean.sample.X
-        # A feature with few values has room for no more effects than that.
-        n_values = np.array([len(np.unique(x)) for x in X[spread_rows(len(X), COUNTED_ROWS)].T])
-        fewest = min(np.minimum(n_values, FEWEST_PARAMS).sum(), MOST_SPENT * len(X))
-        lacking = np.maximum(fewest - self.mean.leverage.sum(axis=1), 0)
-        noise_share = self.flexibility**2 * np.minimum(self._typical_variance, 1)
-        # The decay smooths most where the noise is greatest, and there the signal often varies
-        # most too. So uneven weights count as up to one more parameter.
-        weights = self.mean.precision / self.mean.sample.precision
-        unevenness = 1 - 1 / (weights.mean(axis=1) * np.mean(1 / weights, axis=1))
-        unseen = (lacking * noise_share + np.maximum(unevenness, 0)) / len(X)
-        return ((self.misfit + unseen) * self._typical_variance)[:, None]
+    def _hidden_signal(self) -> HiddenSignal:
+        return HiddenSignal.in_fit(
+            self.mean, self._typical_variance, self.misfit, self.flexibility, self.laws
+        )
 
     def _model_error(self, inputs: Array) -> Array:
-        return self._drift_variance(inputs) + self._hidden_variance(inputs)
+        # More signal can hide where the noise is greater.
+        noise = self._typical_variance[:, None] * self._noisiness(inputs)
+        return self._drift_variance(inputs) + noise * self._hidden_signal.shares(inputs)
 
     def _unseen_by_refits(self, n_resamples: int, seed: list[int]) -> tuple[Array, Array]:
         """For each replicate, a draw of what refitting cannot show.

@@ -33,9 +33,9 @@ class Sandwich(Classical):
     def roots(self) -> Array:
         return super().roots() @ self.filling
 
-    def estimate(self, quantity: Quantity) -> Estimate:
+    def estimate(self, quantity: Quantity, predictive: bool = False) -> Estimate:
         estimate, ratio = (
-            super().estimate(quantity),
+            super().estimate(quantity, predictive),
             variance_ratio(self.mean, self.filling, quantity),
         )
         return replace(estimate, scale=estimate.scale * ratio)

@@ -24,7 +24,7 @@ from ..curve_checks import broadcasts, check_jacobian, find_anchors, probe_of
 from ..curve_descent import at_minimum, off_plateau
 from ..curve_guesses import Guesser
 from ..curve_minimum import SearchReport, beats, stays_near
-from ..curve_quality import POOR, is_doubtful, is_poor
+from ..curve_quality import LOOSE_SHARE, POOR, is_doubtful, is_poor
 from ..curve_search import MIN_STARTS, N_PROBES, N_WITNESSES, SAME_COST, SEARCH_ROWS
 from ..curve_symmetries import may_be_alias, with_signs_of
 from ..differences import tuned
@@ -181,7 +181,9 @@ class Plan:
             return ends.clean & ~self._is_poor(rows, ends, np.zeros(len(rows), dtype=bool))
         if self.recipe.n_init:
             return np.zeros(len(rows), dtype=bool)
-        trusted = stays_near(ends.params, self.recipe.p0)
+        # Linear parameters make no minima, so a close fit need not owe them to the start.
+        linear = self.searcher.linear & (ends.rss < LOOSE_SHARE * rows.variation)[:, None]
+        trusted = stays_near(np.where(linear, self.recipe.p0, ends.params), self.recipe.p0)
         return ends.clean & ~is_doubtful(
             ends.rss, rows.variation, rows.n_rows, ends.structure, trusted
         )

@@ -17,7 +17,6 @@ from ..noise import (
     LEAST_DOF,
     LEAST_VISIBLE_NOISE,
     LEVERAGE_POWER,
-    MAX_HELD_OUT_SHIFT,
     PARAMETRIC_SURPLUS,
     POWER_ROWS,
 )
@@ -97,9 +96,7 @@ class Spread(NamedTuple):
             flags |= follow_a_power(seen, Residuals(values, lambda: design), counts)
         unexplained = np.maximum(1 - leverage, LEAST_UNEXPLAINED)
         errors = values / unexplained**LEVERAGE_POWER
-        held_out = seen.mean - values * sigma * np.minimum(1 / unexplained - 1, MAX_HELD_OUT_SHIFT)
         if len(rest := np.flatnonzero(~flags & may_vary_smoothly(seen, errors))):
-            own = Rows(seen.inputs[rest], held_out[rest], sigma[rest])
-            smooth = fit_smooth_law(own, errors[rest], (values * sigma * leverage**0.5)[rest])
+            smooth = fit_smooth_law(Rows(*(part[rest] for part in seen)), errors[rest])
             flags[rest] = smooth.surplus > PARAMETRIC_SURPLUS
         return flags

@@ -25,6 +25,8 @@ LEAPS = np.array([1e-12, 1e-9, 1e-6, 1e-4])
 MERGED = 1e-8
 # A mirror image has the fit's cost, to within this share of the threshold.
 SAME_COST = 1e-5
+# Terms this many times the size of the data only cancel each other, on their way to infinity.
+CANCELLING = 1e3
 
 
 def challenge(limits: Limits, distance: Array, ends: Point, size: Array, others: Array) -> Array:
@@ -39,8 +41,10 @@ def challenge(limits: Limits, distance: Array, ends: Point, size: Array, others:
         best = _best_beyond(limits, distance, ends, span, take(others, doubted))
         if not len(won := np.flatnonzero(best.ratio < 1)):
             break
-        limits, doubted, stride = limits.select(won), doubted[won], 10 * MARGIN * span[won]
-        distance, ends = walk_with_care(limits, best.select(won), stride, size[doubted])
+        # A leap can show that the quantity has a far larger scale than its estimate.
+        limits, doubted, leap = limits.select(won), doubted[won], (best.distance - distance)[won]
+        stride, scale = 10 * MARGIN * np.fmax(span[won], leap), np.fmax(size[doubted], leap)
+        distance, ends = walk_with_care(limits, best.select(won), stride, scale)
         distance[function_gives_up(limits, distance, ends)] = np.nan
         result[doubted] = distance
         if not len(finite := np.flatnonzero(np.isfinite(distance))):
@@ -77,21 +81,31 @@ def _best_beyond(limits: Limits, distance: Array, ends: Point, span: Array, othe
     starts, pairs = table[owner, place], limits.select(owner)
     distance, span = distance[owner], span[owner]
     aim, spans_gaps = distance + MARGIN * span, limits.quantity.same_at_every_minimum
-    if spans_gaps:
+    if (leaps := spans_gaps | _stalled_at_zero(limits, ends)[owner]).any():
         inside = pairs.ratios(pairs.problem.cost(starts, pairs.problem.sum_of_squares(starts))) < 1
-        aim = np.where(inside, np.fmax(aim, pairs.distances(starts)), aim)
+        leaps &= inside & (pairs.distances(starts) > aim)
+        aim = np.where(leaps, pairs.distances(starts), aim)
     steps = min(CHALLENGE_STEPS, limits.max_iter)
     found = pairs.refit(starts, aim, span, 1 / span, steps, damping)
     wins = (found.ratio < 1) & (found.distance > distance + MARGIN * span / 2)
     if not spans_gaps:
         wins &= found.distance < aim + 10 * MARGIN * span
-        if len(suspects := np.flatnonzero(wins & ~_touches_mirror(limits, ends)[owner])):
+        if len(suspects := np.flatnonzero(wins & (leaps | ~_touches_mirror(limits, ends)[owner]))):
             wins[suspects] = ~is_mirrored(
                 pairs.select(suspects), found.theta[suspects], distance[suspects]
             )
     ratio = np.where(wins, found.ratio, np.inf)
     best = np.lexsort([ratio, owner])[place == 0]
     return found._replace(ratio=ratio).select(best)
+
+
+def _stalled_at_zero(limits: Limits, ends: Point) -> Array:
+    """As a rate passes zero, its height passes infinity. The profile goes on, but no walk can."""
+    left = np.abs(limits.centre + limits.signs * ends.distance)
+    problem, weights = limits.problem, limits.problem.weights
+    terms = ends.theta**2 * gram_diagonal(problem.linearise(ends.theta).system)
+    data = np.sum((problem.targets if weights is None else problem.targets * weights) ** 2, (1, 2))
+    return (terms.max(axis=1) > CANCELLING**2 * data) & (left < MARGIN * np.abs(limits.centre))
 
 
 def _touches_mirror(limits: Limits, ends: Point) -> Array:

@@ -18,6 +18,8 @@ from .tasks import Task, Walked, make_task, walk_own_branch
 
 # A region is tangled if, at this level, a parameter's limit is this factor from the linearised one.
 LEVEL, TANGLED = 0.95, 3.0
+# A profile is picked up again, on the other side of infinity, at this factor from the estimate.
+RETURN = 30.0
 # Walking the profiles of more parameters than this would keep the user waiting.
 MAX_PROFILED = 12
 # A point under this share of the threshold is not just a limit's own end.
@@ -71,8 +73,12 @@ def shared_walk(fit: Fit, task: Task) -> Walked:
 
 def through_infinity(limits: Limits, ends: Array) -> Array:
     """Where each open profile may come back: with what ran to zero or infinity reversed."""
-    ran_off = np.abs(np.log(np.abs(ends / limits.theta))) > np.log(TANGLED)
-    starts = np.where(ran_off, -ends, ends)
+    factors = np.log(np.abs(ends / limits.theta))
+    ran_off = np.abs(factors) > np.log(TANGLED)
+    # Far out, huge terms cancel, and no refit could come back from there.
+    furthest = np.max(np.abs(factors), axis=1, keepdims=True, where=np.isfinite(factors), initial=0)
+    excess = np.nan_to_num(factors) * np.maximum(1 - np.log(RETURN) / furthest, 0)
+    starts = np.where(ran_off, -ends * np.exp(-excess), ends)
     distance = limits.distances(starts)
     return limits.refit(starts, distance, np.abs(distance), 0 * distance, CHALLENGE_STEPS).theta
 
