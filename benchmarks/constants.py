@@ -29,6 +29,7 @@ TRIALS = [
     ("_fitting.assemble", "DAMPING", 0, GENERATED),
     ("_fitting.structure", "SURE", 0, GENERATED),
     ("_fitting.structure", "MOST_CELLS", 0, "wave across 2 of 6 inputs"),
+    ("_fitting.network", "STIFFNESS_PER_FEATURE", 0, GENERATED),
     ("_fitting.training", "WARM_UP_STEPS", 0, GENERATED),
     ("_fitting.training", "BEHIND", np.inf, "sin(x) up to 60"),
     ("_fitting.training", "SLOW", 0.01, GENERATED),

@@ -141,6 +141,12 @@ CASES = {
     "50 inputs, 100 rows": DENSE,
     "50 inputs, 100 rows, prediction": DENSE._replace(kind="prediction"),
     "3 of 50 inputs, 100 rows": DENSE._replace(mean=lambda X: X[:, :3].sum(axis=1) / 3**0.5),
+    "2 of 20 inputs, 500 rows, prediction": Case(
+        lambda rng: rng.random((500, 20)),
+        lambda X: X[:, :2] @ [3, 2],
+        normal_noise(0.3),
+        kind="prediction",
+    ),
     "10 outputs": Case(lambda rng: rng.normal(size=(100, 10)), lambda X: X, normal_noise(0.2)),
     "weak sine": WEAK_SINE,
     "weak sine, band": WEAK_SINE._replace(queries=GRID, simultaneous=True),

@@ -433,3 +433,22 @@ def test_signal_that_passes_for_noise_widens_only_the_confidence_interval(truth,
     confidence, prediction = np.mean(shares, axis=0)
     assert confidence > least
     assert 0.93 < prediction < 0.97
+
+
+def test_idle_features_are_not_used_to_fit_the_noise():
+    rng = np.random.default_rng(0)
+    X, X_new = rng.random((2, 500, 20))
+    y = rng.normal(X[:, :2] @ [3, 2], 0.3)
+    model = LogisticSumRegressor(random_state=0).fit(X, y)
+    # Least squares on all twenty would err by 0.3 * sqrt(21 / 500).
+    assert np.std(model.predict(X_new) - X_new[:, :2] @ [3, 2]) < 2 * 0.3 * np.sqrt(21 / 500)
+
+
+def test_chance_structure_does_not_keep_the_limits_of_many_rows_wide():
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        X = rng.random((20_000, 2))
+        y = X[:, 0] / 2 + (0.3 + X[:, 0]) * (rng.exponential(size=len(X)) - 1)
+        model = LogisticSumRegressor(random_state=seed).fit(X, y)
+        # A plane's own limits are about 0.04 wide.
+        assert width(model.predict_interval(X[:200])).mean() < 0.12

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import curve_fit
-from scipy.stats import norm, t
+from scipy.stats import binom, norm, t
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_nlci import CurveRegressor, LogisticSumRegressor, fit_curves
@@ -220,8 +220,7 @@ def test_what_the_data_leave_open_has_no_plausible_limits():
         np.random.default_rng(0).normal(saturation(x, 1e3, 1e3), 0.5),
     )
     result = fit_curves(CurveRegressor(saturation, [10, 2], noise="constant"), x[:, None], y, by)
-    with pytest.warns(UserWarning, match="vmax or km has the other sign"):
-        assert np.isinf(result.parameter_interval("profile")).any(axis=2).mean() > 0.85
+    assert np.isinf(result.parameter_interval("profile")).any(axis=2).mean() > 0.85
     product = CurveRegressor(lambda x, a, b, c: a * b * x + c, [1, 1, 1])
     limits = fit_curves(product, x[:36, None], y[:36], by[:36]).parameter_interval("delta")
     assert np.isinf(limits[:, :2]).all() and np.isfinite(limits[:, 2]).all()
@@ -475,8 +474,8 @@ def test_a_slow_decays_rate_passes_through_zero(y):
 
     model = CurveRegressor(decay, [100, 0.03, 0])
     result = fit_curves(model, SLOW_TIMES[:, None], y, by=np.zeros(6))
-    with pytest.warns(UserWarning, match="two parts"):
-        lower, upper = result.parameter_interval()[0, 1]
+    height, (lower, upper), floor = result.parameter_interval()[0]
+    assert np.isinf([height, floor]).all()
     assert lower < result.params[0, 1] < 0 < upper
     threshold = least_squares(result.params[0, 1]) * (1 + t.ppf(0.975, 3) ** 2 / 3)
     assert_allclose(least_squares(upper), threshold, rtol=1e-3)
@@ -485,3 +484,13 @@ def test_a_slow_decays_rate_passes_through_zero(y):
     assert (half_life.lower, half_life.upper) == (-np.inf, np.inf)
     lower, upper = model.fit(SLOW_TIMES[:, None], y).parameter_interval("profile")[1]
     assert lower < 0 < upper
+
+
+@pytest.mark.parametrize("p0", [None, [10, 5]])
+def test_limits_cover_where_many_estimates_have_crossed_infinity(p0):
+    x, by = np.tile(np.linspace(1, 10, 12), 150), np.repeat(np.arange(150), 12)
+    y = np.random.default_rng(0).normal(saturation(x, 50, 120), 0.25)
+    result = fit_curves(CurveRegressor(saturation, p0), x[:, None], y, by)
+    assert np.mean(result.params[:, 1] < 0) > 0.1
+    lower, upper = result.parameter_interval()[:, 1].T
+    assert np.sum((lower < 120) & (upper > 120)) >= binom.ppf(0.001, 150, 0.95)

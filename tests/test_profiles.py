@@ -207,3 +207,19 @@ def test_an_open_profile_is_open_for_a_function_of_two_parameters_too():
     model, _ = incomplete_dose_response(9)
     assert np.isinf(model.parameter_interval("profile")[3, 1])
     assert np.isinf(model.function_interval(lambda b, e: np.log(e) + 0 * b, method="profile").upper)
+
+
+def test_a_fit_to_rounding_errors_gives_way_to_the_curve_that_it_stands_for():
+    def rise(x, height, rate):
+        return height * (1 - np.exp(-rate * x))
+
+    def exact_rise(x, height, rate):
+        return -height * np.expm1(-rate * x)
+
+    x = np.linspace(1, 10, 12)
+    y = np.random.default_rng(0).normal(rise(x, 20, 0.02), 0.25, (10, 12))[9]
+    rounded, exact = (
+        CurveRegressor(func, [20, 0.02]).fit(x[:, None], y).parameter_interval("profile")
+        for func in (rise, exact_rise)
+    )
+    assert_allclose(rounded, exact, rtol=1e-2)

@@ -19,7 +19,7 @@ from . import validation as check
 from .campaign import N_TRIED, POOLED_RATIO, Campaign, Tasks, first_success
 from .curve import CurveRegressor
 from .functions import N_NEARBY, FunctionResult
-from .reporting import collecting, reported, warn
+from .reporting import collecting, reported
 
 TOO_FEW, MISSING = "too few rows", "missing values"
 # The rows of one task. Each limit of a profile takes a copy of them.
@@ -115,18 +115,7 @@ class CurveFits:
         limits : ndarray of shape (n_curves, n_params, 2)
             They are infinite for a parameter that a curve's rows cannot determine.
         """
-        limits = self._limits(_question(method, confidence_level), self._fitted)
-        # A profile that runs to infinity can come back from the other side, where the start was.
-        crossed = self._campaign.recipe.start_signs(self.param_names) * self.params < 0
-        if (apart := crossed & (np.isinf(limits).sum(axis=2) == 1)).any():
-            warn(
-                f"For {apart.any(axis=1).sum()} of {len(self)} curves, "
-                f"{' or '.join(self.param_names[apart.any(axis=0)])} has the other sign than in "
-                "p0, and one open limit. Their confidence regions may have two parts: values "
-                "beyond a gap, outside these limits, may fit too. If a sign is known, set bounds.",
-                UserWarning,
-            )
-        return self._reported(limits)
+        return self._reported(self._limits(_question(method, confidence_level), self._fitted))
 
     def function_interval(
         self, func: Function, method: str = "profile", *, confidence_level: float = 0.95

@@ -60,6 +60,8 @@ SAME_COST = 1e-5
 # A cost counts only if it survives a change of this share in the nonlinear parameters. A
 # wave of frequency 1e20 can fit by the luck of its rounding.
 NUDGE = 1e-14
+# A change of this share moves any curve that has more than a few digits.
+SLIGHT = 1e-6
 # A leader is far out if one of these factors on a parameter makes it this much smaller, for free.
 RETREATS, FAR_OUT = 10 ** np.linspace(-12, 12, 49), 1e3
 
@@ -318,11 +320,20 @@ class StartSearch:
         trials = theta * RETREATS[:, None, None] ** np.eye(len(theta))
         found = _assessed(self._separable(slice(None)), trials.reshape(-1, len(theta)))
         size = np.abs(found.params).max(axis=1)
-        tamer = self._as_good(found.cost, 0.1) & (size < np.abs(params).max() / FAR_OUT)
+        tamer = size < np.abs(params).max() / FAR_OUT
+        # On a staircase of rounding errors, luck can gain as much as the best of many minima.
+        luck = 2 * np.log(len(self.y)) * len(self.y) / max(len(self.y) - len(params), 1)
+        tamer &= self._as_good(found.cost, luck if self._is_staircase(params) else 0.1)
         if not tamer.any():
             return params
         tamer &= found.cost <= np.median(found.cost[tamer]) * (1 + SAME_COST)
         return found.params[np.where(tamer, size, np.inf).argmin()]
+
+    def _is_staircase(self, params: Array) -> bool:
+        """Whether the curve is so coarsely rounded that no slight change of shape can move it."""
+        points = np.array([params, params * np.where(self.linear, 1, 1 + SLIGHT)])
+        is_height = self.linear[np.abs(params).argmax()]  # a true step is huge in its steepness
+        return bool(is_height and np.array_equal(*self.curve.call(points, self.inputs)))
 
     def _is_alias(self) -> bool:
         """Whether the leader swings between the rows, as the alias of a slower wave does."""

@@ -18,6 +18,7 @@ from .._solver.workers import Workers
 from .._uncertainty.mean_fit import MeanFit, training_problem
 from .assemble import assemble
 from .default_network import ample_units, fit_with_retries
+from .evidence import independent_inputs
 from .grouped_network import refine_with_groups, worst_design_effect
 from .minimise import converge, distinct_ends, race
 from .noise import unlucky_squares
@@ -37,6 +38,9 @@ N_FOLDS, FOLD_MEMBERS = 5, 1
 GENTLE = 0.6
 # When it is not: with one input, where a unit should span a part of the range, and with more.
 STEEP_ALONE, STEEP_AMONG_MANY = 1.5, 1.0
+# Under a slight first decay, units fit the noise along idle features, and the evidence then keeps
+# them so. Except in retries, it is multiplied by this for each further feature, up to a limit.
+STIFFNESS_PER_FEATURE, MOST_STIFFNESS = 100.0, 1000.0
 # The log deviation of the steepness among a start's units.
 STEEPNESS_SPREAD = 0.5
 # Plain least squares races as many starts as fit these multiply-adds in a step, up to so many.
@@ -146,7 +150,10 @@ class NetworkRecipe(Recipe):
     ) -> Fit:
         problem = self._problem(network, sample, scaling)
         effect, unlucky = worst_design_effect(sample, scaling), unlucky_squares(sample, scaling)
-        trainer = Trainer(network, self.max_iter, workers, stretches, effect, unlucky.sum())
+        stiffness = _first_stiffness(problem, scaling) if stretches.max() == 1 else 1.0
+        trainer = Trainer(
+            network, self.max_iter, workers, stretches, effect, unlucky.sum(), stiffness
+        )
         starts = _starts(network, problem, self.n_init or N_MEMBERS, GENTLE, self.seed, stretches)
         members = trainer.explore(problem, starts)
         del problem  # with a million rows, a second copy matters
@@ -200,6 +207,12 @@ class NetworkRecipe(Recipe):
             if len(candidates) > 2 + np.argmin([score for score, _ in candidates]):
                 break
         return min(candidates, key=lambda candidate: candidate[0])[1]
+
+
+def _first_stiffness(problem: Problem, scaling: Scaling) -> float:
+    features = problem.thinned(MANY_ROWS).inputs[0, scaling.evenest_inputs]
+    further = max(independent_inputs(features) - 1, 0)
+    return min(1 + STIFFNESS_PER_FEATURE * further, MOST_STIFFNESS)
 
 
 def _affordable_starts(problem: Problem, fewest: int) -> int:

@@ -24,7 +24,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.fft import dct
-from scipy.special import chdtrc, log_ndtr, ndtr, ndtri
+from scipy.special import chdtrc, chdtri, log_ndtr, ndtr, ndtri
 from scipy.stats import rankdata
 
 from .._data.neighbours import MAX_ROWS, Neighbours, normal_scores, of_size_one
@@ -119,14 +119,15 @@ def find_misfit(fit: MeanFit) -> Misfit:
     ridge = directions[across.argmax()] if len(across) else np.zeros(len(inputs))
 
     def shares(n_errors: float) -> Array:
-        return np.max([look.shares(n_errors) for look in looks], axis=0).reshape(2, -1)
+        return np.reshape([look.shares(n_errors) for look in looks], (len(looks), 2, -1))
 
-    sure = np.minimum(shares(SURE)[0] * _normal_share(residuals), shares(SURE / 2)[1]).clip(0)
+    sure = np.minimum(shares(SURE)[:, 0] * _normal_share(residuals), shares(SURE / 2)[:, 1])
+    sure = sure.max(axis=0).clip(0)
     return Misfit(
         max(look.scores.max() for look in looks),
         by_feature,
         across.max(initial=0),
-        shares(0)[0],
+        shares(0)[:, 0].max(axis=0),
         np.minimum(
             sure + UNSEEN_DETAIL * sure**2, _share_between_settings(fit.sample.X, residuals)
         ),
@@ -151,7 +152,9 @@ def _in_octaves(places: Array, residuals: Array, n_scored: int) -> _Look:
     energies, sizes = _octave_energies(places, residuals)
 
     def shares(n_errors: float) -> Array:
-        return np.max(energies - sizes - n_errors * np.sqrt(2 * sizes), axis=(1, 2)) / len(places)
+        # Among many octaves some are high by chance. With many rows, that would dwarf all else.
+        by_chance = chdtri(sizes, ndtr(-n_errors) / energies[0].size) if n_errors else sizes
+        return np.max(energies - by_chance, axis=(1, 2)) / len(places)
 
     return _Look(_octave_scores(energies[:n_scored], sizes, n_scored).max(axis=0), shares)
 

@@ -54,12 +54,16 @@ class Trainer:
     stretches: Array  # (n_inputs,) by how much units are expected to be steep along each
     design_effect: float = 1.0  # how many rows say as much as one independent row
     unlucky_squares: float = 0.0  # added to the residuals' own
+    stiffness: float = 1.0  # the most that multiplies the first decay of the inputs' weights
 
     def explore(self, problem: Problem, starts: Array) -> Members:
         """From random starts to a rough fit, on ever more of the rows."""
         leaning = leanings(len(starts))
         scales = prior_scales(self.network, leaning, self.stretches)
         penalty = FIRST_DECAY * (self.network.decay_groups >= 0) / scales**2
+        # The sharpest member is not held back, so that it finds what the others would smooth away.
+        of_inputs = self.network.decay_groups < self.network.sizes[0]
+        penalty *= self.stiffness ** np.outer(np.sqrt((1 - leaning) / 2), of_inputs)
         starts = starts * np.minimum(prior_scales(self.network, leaning, self.stretches**0), 1)
         members = Members(self.network, starts, penalty, 0, True, leanings=leaning)
         n_rows = FIRST_ROWS

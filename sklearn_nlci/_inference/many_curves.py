@@ -182,7 +182,10 @@ class _Batch:
         if len(index := np.flatnonzero(np.isinf(distance))):
             beyond = through_infinity(task.limits.select(index), ends.theta[index])
             marks[1][tuple(part[index] for part in places)] = beyond
-        if wanted is not parameters:
+        if wanted is parameters:
+            returned = self._returned(task.limits, places, marks[1][places])
+            distance[returned[places[:2]]] = np.inf
+        else:
             task, places = self._task(wanted)
             if not len(places[0]):
                 return
@@ -198,6 +201,22 @@ class _Batch:
             doubt = task.limits.select(index), distance[index], ends.select(index), size[index]
             distance[index] = challenge(*doubt, others[owners])
         distances[places] = distance
+
+    def _returned(self, limits: Limits, places: tuple[Array, ...], beyond: Array) -> Array:
+        """``(n_curves, m)``: parameters whose limits must span both parts of their region.
+
+        Their profiles come back from the other side of infinity, ``beyond``, with the start's sign
+        or a positive one, which the estimate lacks. A single fit warns of that instead.
+        """
+        recipe, columns = self.plan.recipe, places[1]
+        values = limits.centre + limits.signs * limits.distances(beyond)
+        back = limits.ratios(limits.problem.sum_of_squares(beyond)) < 1
+        back &= values * limits.centre < 0
+        expected = np.nan_to_num(recipe.start_signs(recipe.layout.names), nan=1)[columns]
+        crossed = np.isin(places[0], places[0][back & (expected * values > 0)])
+        flags = np.zeros((len(self.rows), len(recipe.layout.names)), dtype=bool)
+        flags[places[0][back & crossed], columns[back & crossed]] = True
+        return flags
 
     def _task(self, cells: _Cells) -> tuple[Task, tuple[Array, ...]]:
         """The limits that refits can find, and each one's curve, column and side."""

@@ -30,9 +30,10 @@ from .mean_fit import MeanFit
 LEAST_FREEDOM = 0.1
 # The decay's bias is estimated at the shrunken weights, and so understates its own worst.
 WORST_BIAS = 3.0
-# The average of four members errs by this share of the variance among them. Beside a new
-# observation they count in full, as they did when the noise's shape was learned.
-OF_DISAGREEMENT = 1 / 3
+# The share of the variance among the members that is error in their average: a third for four
+# random starts, and all of it for four priors. Beside a new observation it counts in full, as it
+# did when the noise's shape was learned.
+OF_DISAGREEMENT = 0.5
 
 
 @dataclass(frozen=True)
