@@ -42,6 +42,8 @@ MOST_NUMBERS = 500_000
 SUSPECT = 2.0
 # A share of misfit is sure as far as it exceeds this many standard errors.
 SURE = 2.0
+# One that would be sure only if no other had been tried is at most this many errors of estimation.
+MOST_UNSURE = 2.0
 # Neighbours see only a part of fine structure, and much structure that outlasts steep units is
 # fine. So a sure share is raised by this multiple of its square.
 UNSEEN_DETAIL = 3.0
@@ -110,7 +112,12 @@ def find_misfit(fit: MeanFit) -> Misfit:
     looks = _, cells, octaves, waves = (
         _among_neighbours(few, both[:, :MAX_ROWS], n_outputs),
         _within_cells(few, both[:, :MAX_ROWS], n_outputs, budget),
-        _in_octaves(np.hstack([places, lines[n_features:].T]), both, n_outputs),
+        _in_octaves(
+            np.hstack([places, lines[n_features:].T]),
+            both,
+            n_outputs,
+            fit.leverage.mean() * len(rows),
+        ),
         _in_waves(lines, plane, both, n_outputs),
     )
     along = np.maximum(waves.scores, np.append(octaves.scores, [0] * bool(plane)))
@@ -148,13 +155,16 @@ def _within_cells(places: Array, residuals: Array, n_scored: int, budget: float)
     return _Look(scores, lambda n_errors: cells.shares(ndtr(-n_errors)))
 
 
-def _in_octaves(places: Array, residuals: Array, n_scored: int) -> _Look:
+def _in_octaves(places: Array, residuals: Array, n_scored: int, n_params: float) -> _Look:
     energies, sizes = _octave_energies(places, residuals)
 
     def shares(n_errors: float) -> Array:
-        # Among many octaves some are high by chance. With many rows, that would dwarf all else.
-        by_chance = chdtri(sizes, ndtr(-n_errors) / energies[0].size) if n_errors else sizes
-        return np.max(energies - by_chance, axis=(1, 2)) / len(places)
+        alone = np.max(energies - sizes - n_errors * np.sqrt(2 * sizes), axis=(1, 2))
+        among_all = np.max(energies - chdtri(sizes, ndtr(-n_errors) / energies[0].size), (1, 2))
+        # One of many octaves is often high by chance. With many rows, that would dwarf the error of
+        # estimation, which is the effective number of parameters in these units.
+        unsure = np.minimum(alone, MOST_UNSURE * n_params)
+        return (np.maximum(among_all, unsure) if n_errors else alone) / len(places)
 
     return _Look(_octave_scores(energies[:n_scored], sizes, n_scored).max(axis=0), shares)
 
