@@ -437,11 +437,12 @@ def test_signal_that_passes_for_noise_widens_only_the_confidence_interval(truth,
 
 def test_idle_features_are_not_used_to_fit_the_noise():
     rng = np.random.default_rng(0)
-    X, X_new = rng.random((2, 500, 20))
+    X, X_new = rng.random((2, 1000, 20))
     y = rng.normal(X[:, :2] @ [3, 2], 0.3)
     model = LogisticSumRegressor(random_state=0).fit(X, y)
-    # Least squares on all twenty would err by 0.3 * sqrt(21 / 500).
-    assert np.std(model.predict(X_new) - X_new[:, :2] @ [3, 2]) < 2 * 0.3 * np.sqrt(21 / 500)
+    # If all four members fit the noise, they spend 250 parameters and err by 0.13.
+    assert model.effective_params_ < 170
+    assert np.std(model.predict(X_new) - X_new[:, :2] @ [3, 2]) < 0.11
 
 
 def test_chance_structure_does_not_keep_the_limits_of_many_rows_wide():

@@ -128,7 +128,8 @@ def find_misfit(fit: MeanFit) -> Misfit:
     def shares(n_errors: float) -> Array:
         return np.reshape([look.shares(n_errors) for look in looks], (len(looks), 2, -1))
 
-    sure = np.minimum(shares(SURE)[:, 0] * _normal_share(residuals), shares(SURE / 2)[:, 1])
+    of_ranks = shares(SURE)[:, 0].clip(0) * _normal_share(residuals)
+    sure = np.minimum(of_ranks, shares(SURE / 2)[:, 1])
     sure = sure.max(axis=0).clip(0)
     return Misfit(
         max(look.scores.max() for look in looks),

@@ -182,10 +182,8 @@ class _Batch:
         if len(index := np.flatnonzero(np.isinf(distance))):
             beyond = through_infinity(task.limits.select(index), ends.theta[index])
             marks[1][tuple(part[index] for part in places)] = beyond
-        if wanted is parameters:
-            returned = self._returned(task.limits, places, marks[1][places])
-            distance[returned[places[:2]]] = np.inf
-        else:
+        returns = marks[1][places]
+        if wanted is not parameters:
             task, places = self._task(wanted)
             if not len(places[0]):
                 return
@@ -201,8 +199,12 @@ class _Batch:
             doubt = task.limits.select(index), distance[index], ends.select(index), size[index]
             distance[index] = challenge(*doubt, others[owners])
         distances[places] = distance
+        if wanted is parameters:
+            distances[self._returned(task.limits, places, returns, distances)] = np.inf
 
-    def _returned(self, limits: Limits, places: tuple[Array, ...], beyond: Array) -> Array:
+    def _returned(
+        self, limits: Limits, places: tuple[Array, ...], beyond: Array, distances: Array
+    ) -> Array:
         """``(n_curves, m)``: parameters whose limits must span both parts of their region.
 
         Their profiles come back from the other side of infinity, ``beyond``, with the start's sign
@@ -211,7 +213,8 @@ class _Batch:
         recipe, columns = self.plan.recipe, places[1]
         values = limits.centre + limits.signs * limits.distances(beyond)
         back = limits.ratios(limits.problem.sum_of_squares(beyond)) < 1
-        back &= values * limits.centre < 0
+        past_the_other = np.abs(values - limits.centre) > distances[*places[:2], 1 - places[2]]
+        back &= past_the_other & (values * limits.centre < 0)
         expected = np.nan_to_num(recipe.start_signs(recipe.layout.names), nan=1)[columns]
         crossed = np.isin(places[0], places[0][back & (expected * values > 0)])
         flags = np.zeros((len(self.rows), len(recipe.layout.names)), dtype=bool)

@@ -56,7 +56,7 @@ class Posterior(Uncertainty):
         model_error = self._drift_variance if predictive else self._model_error
         return replace(
             estimate,
-            disagreements=estimate.disagreements * (1 if predictive else OF_DISAGREEMENT**0.5),
+            disagreements=self._disagreements(estimate),
             scale=estimate.scale * self._saturation(estimate),
             drift_variance=quantity.carried_variance(model_error),
         )
@@ -145,6 +145,14 @@ class Posterior(Uncertainty):
         ceiling = quantity.by_row(np.maximum(at_rows, 1))[:, None] * quantity.gain**2
         excess = np.where(ceiling > 0, estimate.parameter_variance / ceiling, 0)
         return 1 / np.hypot(1, self.flexibility**2 * excess)
+
+    def _disagreements(self, estimate: Estimate) -> Array:
+        """Far out, members level off at quite different heights, so they share the drift's cap."""
+        quantity, variance = estimate.quantity, np.mean(estimate.disagreements**2, axis=0)
+        ceiling = quantity.by_row(self._drift.ceiling) * quantity.gain**2
+        excess = self.flexibility**2 * np.where(ceiling > 0, variance / ceiling, 0)
+        share = 1 if estimate.predictive else OF_DISAGREEMENT
+        return estimate.disagreements * np.sqrt(share / np.hypot(1, excess))
 
     def _noisiness(self, inputs: Array) -> Array:
         """The learned noise's variance, over its mean in the training rows."""
