@@ -161,11 +161,13 @@ def _in_octaves(places: Array, residuals: Array, n_scored: int, n_params: float)
 
     def shares(n_errors: float) -> Array:
         alone = np.max(energies - sizes - n_errors * np.sqrt(2 * sizes), axis=(1, 2))
+        if not n_errors:
+            return alone / len(places)
         among_all = np.max(energies - chdtri(sizes, ndtr(-n_errors) / energies[0].size), (1, 2))
         # One of many octaves is often high by chance. With many rows, that would dwarf the error of
         # estimation, which is the effective number of parameters in these units.
         unsure = np.minimum(alone, MOST_UNSURE * n_params)
-        return (np.maximum(among_all, unsure) if n_errors else alone) / len(places)
+        return np.maximum(among_all, unsure) / len(places)
 
     return _Look(_octave_scores(energies[:n_scored], sizes, n_scored).max(axis=0), shares)
 
