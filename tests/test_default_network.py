@@ -445,6 +445,16 @@ def test_idle_features_are_not_used_to_fit_the_noise():
     assert np.std(model.predict(X_new) - X_new[:, :2] @ [3, 2]) < 0.11
 
 
+@pytest.mark.xfail(reason="it errs by 0.130, against a bound of 0.123", strict=True)
+def test_idle_features_cost_at_most_twice_the_error_of_least_squares():
+    rng = np.random.default_rng(0)
+    X, X_new = rng.random((2, 500, 20))
+    y = rng.normal(X[:, :2] @ [3, 2], 0.3)
+    model = LogisticSumRegressor(random_state=0).fit(X, y)
+    # Least squares on all twenty would err by 0.3 * sqrt(21 / 500).
+    assert np.std(model.predict(X_new) - X_new[:, :2] @ [3, 2]) < 2 * 0.3 * np.sqrt(21 / 500)
+
+
 def test_chance_structure_does_not_keep_the_limits_of_many_rows_wide():
     for seed in range(3):
         rng = np.random.default_rng(seed)

@@ -81,7 +81,8 @@ def _best_beyond(limits: Limits, distance: Array, ends: Point, span: Array, othe
     starts, pairs = table[owner, place], limits.select(owner)
     distance, span = distance[owner], span[owner]
     aim, spans_gaps = distance + MARGIN * span, limits.quantity.same_at_every_minimum
-    if (leaps := spans_gaps | _stalled_at_zero(limits, ends)[owner]).any():
+    system = limits.problem.linearise(ends.theta).system
+    if (leaps := spans_gaps | _stalled_at_zero(limits, ends, system)[owner]).any():
         inside = pairs.ratios(pairs.problem.cost(starts, pairs.problem.sum_of_squares(starts))) < 1
         leaps &= inside & (pairs.distances(starts) > aim)
         aim = np.where(leaps, pairs.distances(starts), aim)
@@ -90,7 +91,7 @@ def _best_beyond(limits: Limits, distance: Array, ends: Point, span: Array, othe
     wins = (found.ratio < 1) & (found.distance > distance + MARGIN * span / 2)
     if not spans_gaps:
         wins &= found.distance < aim + 10 * MARGIN * span
-        if len(suspects := np.flatnonzero(wins & (leaps | ~_touches_mirror(limits, ends)[owner]))):
+        if len(suspects := np.flatnonzero(wins & (leaps | ~_touches_mirror(ends, system)[owner]))):
             wins[suspects] = ~is_mirrored(
                 pairs.select(suspects), found.theta[suspects], distance[suspects]
             )
@@ -99,17 +100,17 @@ def _best_beyond(limits: Limits, distance: Array, ends: Point, span: Array, othe
     return found._replace(ratio=ratio).select(best)
 
 
-def _stalled_at_zero(limits: Limits, ends: Point) -> Array:
+def _stalled_at_zero(limits: Limits, ends: Point, system: Array) -> Array:
     """As a rate passes zero, its height passes infinity. The profile goes on, but no walk can."""
     left = np.abs(limits.centre + limits.signs * ends.distance)
     problem, weights = limits.problem, limits.problem.weights
-    terms = ends.theta**2 * gram_diagonal(problem.linearise(ends.theta).system)
+    terms = ends.theta**2 * gram_diagonal(system)
     data = np.sum((problem.targets if weights is None else problem.targets * weights) ** 2, (1, 2))
     return (terms.max(axis=1) > CANCELLING**2 * data) & (left < MARGIN * np.abs(limits.centre))
 
 
-def _touches_mirror(limits: Limits, ends: Point) -> Array:
-    gram = np.nan_to_num(limits.problem.linearise(ends.theta).system, posinf=0, neginf=0)
+def _touches_mirror(ends: Point, system: Array) -> Array:
+    gram = np.nan_to_num(system, posinf=0, neginf=0)
     if gram.shape[2] < gram.shape[1]:  # more parameters than rows: some can always merge
         return np.ones(len(gram), dtype=bool)
     scale = np.sqrt(diagonal(gram)) + 1e-150
