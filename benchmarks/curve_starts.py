@@ -51,7 +51,7 @@ def outcome(fitter, case, start):
         warnings.simplefilter("always")
         try:
             params = fitter(case, start)
-        except (RuntimeError, ValueError, ArithmeticError, IndexError):
+        except RuntimeError, ValueError, ArithmeticError, IndexError:
             return np.inf, True, time.process_time() - began
         seconds, complained = time.process_time() - began, bool(complaints)
         rss = np.sum((case.y - case.func(argument(case), *params)) ** 2)

@@ -45,7 +45,7 @@ def by_lmfit(campaign, curves):
         try:
             fit = model.fit(y, x=x, **dict(zip(model.param_names, campaign.p0)))
             ends = fit.conf_interval(sigmas=[0.95]).values()
-        except (ValueError, lmfit.minimizer.MinimizerException):
+        except ValueError, lmfit.minimizer.MinimizerException:
             continue
         limits[k] = [[lower[1], upper[1]] for lower, _, upper in ends]
     return limits

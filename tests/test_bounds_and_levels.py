@@ -43,7 +43,6 @@ def test_limits_stay_open_at_a_bound_of_infinite_slope(method, seed):
 
 
 @pytest.mark.parametrize("least_slope", [-1.0, -0.02, 0.0, 0.01, 0.03])
-@pytest.mark.filterwarnings("ignore:Values in x were outside bounds")  # the reference's SLSQP
 def test_a_profile_under_groups_keeps_to_the_other_parameters_bounds(least_slope):
     rng, groups = np.random.default_rng(1), np.repeat(np.arange(12), 20)
     rows = np.tile(X, (12, 1))

@@ -49,6 +49,7 @@ def test_intervals_cover_at_near_and_far_steps(coefficient, mean):
     assert_allclose(np.mean(rates, axis=0), 0.95, atol=0.03)
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:statsmodels")
 def test_differences_with_memory_are_statsmodels_airline_model():
     series = (WALK + PATTERN[:120]).cumsum()
     differences = Differences(level=0.4, slope=0.6 ** (1 / 12), seasonal=0.6, season=12)

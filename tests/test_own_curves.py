@@ -65,3 +65,15 @@ def test_inverse_prediction_reaches_the_edge_of_the_domain():
 
 def test_a_constant_is_a_curve():
     assert_allclose(CurveRegressor(lambda x, a: a, [0]).fit(X, ERRORS).predict(X), ERRORS.mean())
+
+
+def test_annotations_may_name_types_that_are_not_imported():
+    def line(x: Dose, a: Level, b: Slope) -> Level:  # noqa: F821
+        return a + b * x
+
+    model, slope = CurveRegressor(line).fit(X, x + ERRORS), np.polyfit(x, x + ERRORS, 1)[0]
+
+    def doubled(b: Slope):  # noqa: F821
+        return 2 * b
+
+    assert_allclose(model.function_interval(doubled).estimate, 2 * slope, rtol=1e-6)

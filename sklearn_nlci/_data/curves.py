@@ -26,7 +26,7 @@ class Curves:
     def __len__(self) -> int:
         return len(self.first)
 
-    def select(self, index: Array) -> "Curves":
+    def select(self, index: Array) -> Curves:
         return Curves(self.X, self.y, self.sigma, self.first[index], self.n_rows[index])
 
     def __reduce__(self) -> tuple[type, tuple[Array | None, ...]]:
@@ -59,7 +59,7 @@ class Curves:
             return Sample.from_rows(self.X[rows], self.y[rows], np.ones(self.n_rows[curve]), ())
         return Sample.from_rows(self.X[rows], self.y[rows], self.sigma[rows], ("sigma",))
 
-    def padded(self, index: Array, either_way: bool = False) -> "Padded":
+    def padded(self, index: Array, either_way: bool = False) -> Padded:
         """With ``either_way``, a curve whose x only falls is left so."""
         n_rows, first = self.n_rows[index], self.first[index]
         places = np.arange(n_rows.max())[:, None]
@@ -96,7 +96,7 @@ class Padded:
     def __len__(self) -> int:
         return len(self.y)
 
-    def select(self, index: Array) -> "Padded":
+    def select(self, index: Array) -> Padded:
         length, order = self.n_rows[index].max(), order_for(len(index), 1)
         tables = (take(t[..., :length], index, order) for t in (self.inputs, self.y, self.weights))
         inputs, y, weights = tables

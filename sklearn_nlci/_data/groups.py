@@ -15,7 +15,7 @@ class Groups:
     of_row: Array  # (n,) each row's group, numbered from zero
 
     @classmethod
-    def numbered(cls, labels: Array) -> "Groups":
+    def numbered(cls, labels: Array) -> Groups:
         """In the order of their first rows, so that no result depends on the labels."""
         _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
         return cls(np.argsort(np.argsort(first))[inverse.ravel()])

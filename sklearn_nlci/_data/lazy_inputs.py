@@ -32,12 +32,12 @@ class LazyInputs:
         table = self.X[rows if self.rows is None else self.rows[rows]]
         return self.scaling.inputs(table).astype(self.dtype, copy=False)
 
-    def take(self, rows: Array, axis: int) -> "LazyInputs | Array":
+    def take(self, rows: Array, axis: int) -> LazyInputs | Array:
         if len(rows) <= MANY_ROWS:
             return self[..., rows]
         return replace(self, rows=rows if self.rows is None else self.rows[rows])
 
-    def astype(self, dtype: type) -> "LazyInputs":
+    def astype(self, dtype: type) -> LazyInputs:
         return replace(self, dtype=dtype)
 
 

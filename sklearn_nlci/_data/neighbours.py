@@ -23,7 +23,7 @@ class Neighbours(NamedTuple):
     error: float  # of a correlation, if the rows are independent
 
     @classmethod
-    def of(cls, places: Array, count: int) -> "Neighbours":
+    def of(cls, places: Array, count: int) -> Neighbours:
         """Among ``(n, d)`` places, no two of which are the same."""
         rows = KDTree(places).query(places, count + 1)[1][:, 1:]
         # Two rows that choose each other give the same product twice.

@@ -36,7 +36,7 @@ class Sample:
         sigma: Array,
         stated_by: tuple[str, ...],
         labels: Array | None = None,
-    ) -> "Sample":
+    ) -> Sample:
         """Rows of infinite ``sigma`` are left out. ``labels`` are those of their groups."""
         Y, used = y.reshape(len(y), -1), np.isfinite(sigma).nonzero()[0]
         keys = (*([] if labels is None else [labels]), sigma, *Y.T, *X.T[::-1])
@@ -49,14 +49,14 @@ class Sample:
         source_row[order] = np.arange(len(order))
         return cls(X[order], Y[order], sigma[order], source_row, stated_by, y.ndim == 1, groups)
 
-    def subset(self, rows: Array) -> "Sample":
+    def subset(self, rows: Array) -> Sample:
         """The rows that a mask picks, as if they alone had been given."""
         places = np.arange(np.count_nonzero(rows))
         X, Y, sigma = self.X[rows], self.Y[rows], self.sigma[rows]
         groups = self.groups and Groups.numbered(self.groups.of_row[rows])
         return replace(self, X=X, Y=Y, sigma=sigma, source_row=places, groups=groups)
 
-    def with_copies_as_weights(self) -> "Sample":
+    def with_copies_as_weights(self) -> Sample:
         """Exact copies of a row, merged into one row of their total weight.
 
         A copy says nothing new about the noise. Replicates that happen to tie stay apart, and so

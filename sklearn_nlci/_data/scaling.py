@@ -26,19 +26,19 @@ class Scaling:
     warps: tuple[Warp, ...] = ()
 
     @classmethod
-    def identity(cls, sample: Sample) -> "Scaling":
+    def identity(cls, sample: Sample) -> Scaling:
         zeros_x, zeros_y = np.zeros(sample.X.shape[1]), np.zeros(sample.Y.shape[1])
         return cls(zeros_x, zeros_x + 1, zeros_y, zeros_y + 1)
 
     @classmethod
-    def standardising(cls, sample: Sample, *, centre_y: bool) -> "Scaling":
+    def standardising(cls, sample: Sample, *, centre_y: bool) -> Scaling:
         scaling = cls(*_moments(sample.X), *_moments(sample.Y))
         if centre_y:
             return scaling
         size = np.abs(sample.Y).max(axis=0) / 2
         return replace(scaling, y_shift=0 * size, y_scale=np.where(size > 0, size, 1))
 
-    def adapted_to(self, X: Array) -> "Scaling":
+    def adapted_to(self, X: Array) -> Scaling:
         """A standardising scaling, made to suit skewed inputs, far rows and rare levels."""
         shifts, scales, warps = list(self.x_shift), list(self.x_scale), []
         for feature, column in enumerate(X.T):

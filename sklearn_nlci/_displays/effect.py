@@ -59,7 +59,7 @@ class EffectDisplay:
         *,
         categories: list[str] | None = None,
         log_from: float | None = None,
-        levels: "dict[str, EffectDisplay] | None" = None,
+        levels: dict[str, EffectDisplay] | None = None,
         levels_name: str | None = None,
     ) -> None:
         self.grid = grid

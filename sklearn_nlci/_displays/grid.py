@@ -29,7 +29,7 @@ class Axis:
     values: Array
 
     @classmethod
-    def of(cls, numbers: Array) -> "Axis":
+    def of(cls, numbers: Array) -> Axis:
         return cls(np.unique(numbers[np.isfinite(numbers)]))
 
     @property

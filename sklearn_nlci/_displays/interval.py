@@ -70,7 +70,7 @@ class IntervalDisplay:
         categories: list[str] | None = None,
         log_from: float | None = None,
         response_name: str = "response",
-        levels: "dict[str, IntervalDisplay] | None" = None,
+        levels: dict[str, IntervalDisplay] | None = None,
         levels_name: str | None = None,
     ) -> None:
         self.grid = grid

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from .._solver.batch import Array, blocks, spread_rows
 from .._solver.threads import numerical_work
 from .._solver.workers import SERIAL
 from .curve import CurveRegressor
-
-Item = TypeVar("Item")
 
 # Where a few slow curves set the time, a task pools all whose lengths are within this ratio.
 POOLED_RATIO = 8
@@ -55,7 +53,7 @@ class Campaign:
         return outcomes
 
 
-class Tasks(Sequence[Item], Generic[Item]):
+class Tasks[Item](Sequence[Item]):
     """Parts of the curves. Each task is made when it is needed, so few copies exist at once."""
 
     def __init__(self, parts: list[Array], make: Callable[[Array], Item]) -> None:
@@ -69,12 +67,12 @@ class Tasks(Sequence[Item], Generic[Item]):
         ratio: float,
         most_rows: int,
         make: Callable[[Array], Item],
-    ) -> "Tasks[Item]":
+    ) -> Tasks[Item]:
         parts = of_like_length(curves.n_rows[index], ratio, most_rows)
         return cls([index[part] for part in parts], make)
 
     @classmethod
-    def one_by_one(cls, index: Array, make: Callable[[Array], Item]) -> "Tasks[Item]":
+    def one_by_one(cls, index: Array, make: Callable[[Array], Item]) -> Tasks[Item]:
         return cls([index[part] for part in blocks(len(index), FEW_CURVES)], make)
 
     def __len__(self) -> int:
@@ -118,7 +116,7 @@ def plan_for(recipe: CurveRecipe, curves: Curves, usable: Array) -> Plan | None:
     return None if any(plan is None for plan in plans) else plans[-1]
 
 
-def first_success(attempt: Callable[[int], Item], curves: Array) -> Item:
+def first_success[Item](attempt: Callable[[int], Item], curves: Array) -> Item:
     """The result on the first of the curves for which it works, or else the first error."""
     errors = []
     for curve in curves.tolist():

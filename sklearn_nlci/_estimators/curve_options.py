@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from .._models.layout import Layout
 from .._models.signature import Start, fewer_arguments, named_start
 from .._solver.batch import Array
 
-Bounds: TypeAlias = Mapping[str, tuple[float | None, float | None]] | Sequence[Any] | None
+type Bounds = Mapping[str, tuple[float | None, float | None]] | Sequence[Any] | None
 
 
 def checked_layout(
@@ -95,7 +95,7 @@ def _limits(names: tuple[str, ...], bounds: Bounds) -> Array:
         elif bounds is not None:
             lower, upper = (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds  # type: ignore[attr-defined]
             limits[0], limits[1] = np.array(lower, dtype=float), np.array(upper, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(
             f"bounds must be (lower, upper), each one number or one for each of "
             f"{', '.join(names)}; or a dict from names to (lower, upper). Got {bounds!r}."

@@ -51,7 +51,7 @@ class Options:
     random_state: RandomState = None
 
     @classmethod
-    def of(cls, method: str, given: dict[str, Any]) -> "Options":
+    def of(cls, method: str, given: dict[str, Any]) -> Options:
         for name in given:
             check.check_choice("Each option", name, [field.name for field in fields(cls)])
         return cls(method, **given)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 from numbers import Integral, Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,7 @@ from .._inference import bootstrap
 from .._inference.intervals import Request
 from .._solver.batch import Array
 
-RandomState: TypeAlias = int | np.random.RandomState | np.random.Generator | None
+type RandomState = int | np.random.RandomState | np.random.Generator | None
 
 ANY_QUANTITY_METHODS = ("delta", "profile", *bootstrap.METHODS)
 METHODS = (*ANY_QUANTITY_METHODS, "conformal")

@@ -178,7 +178,7 @@ def _checked_call(
     x, label = as_argument(rows), f"{role} ({_name(function)})"
     try:
         values = np.asarray(function(x, *params))
-    except (OverflowError, ODEintWarning):  # other parameters may do better
+    except OverflowError, ODEintWarning:  # other parameters may do better
         return False
     except Exception as error:
         raise ValueError(

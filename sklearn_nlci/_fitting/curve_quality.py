@@ -11,7 +11,6 @@ to the variance. Ann. Math. Statist. 12, 367-395.
 """
 
 from functools import lru_cache
-from typing import TypeAlias
 
 import numpy as np
 from scipy.special import ndtri
@@ -19,7 +18,7 @@ from scipy.special import ndtri
 from .._solver.batch import Array, dot
 from .structure import leftover_structure
 
-Many: TypeAlias = Array | float
+type Many = Array | float
 
 # Of a standard normal statistic: good fits pass it less than once in a hundred.
 CLEAR_STRUCTURE = 2.3
@@ -56,7 +55,7 @@ def is_doubtful(rss: Many, total: Many, n_rows: Many, structure: Many, trusted: 
     hinted = (rss > LOOSE_SHARE * total) | (structure > HINT_OF_STRUCTURE)
     eager = np.logical_not(trusted) & (n_rows <= FEW_ROWS)
     wrong = invisible | (structure > CLEAR_STRUCTURE) | (eager & hinted)
-    return wrong & np.logical_not(rss <= 1e-20 * total)
+    return np.asarray(wrong & np.logical_not(rss <= 1e-20 * total))
 
 
 def serial_structure(residuals: Array, n_rows: Many) -> Array:

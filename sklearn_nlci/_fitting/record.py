@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 from scipy.special import chdtrc
@@ -19,8 +18,6 @@ from .._solver.workers import Workers
 from .._uncertainty.base import Uncertainty
 from .._uncertainty.estimate import Estimate
 from .._uncertainty.mean_fit import MeanFit
-
-Result = TypeVar("Result")
 
 # Beyond this many observations `tol` shrinks, to stay small beside the cost of one.
 TOL_OBSERVATIONS = 1000
@@ -40,13 +37,13 @@ class Recipe(ABC):
     absolute_sigma: bool = False
 
     @abstractmethod
-    def fit(self, sample: Sample, workers: Workers) -> "Fit": ...
+    def fit(self, sample: Sample, workers: Workers) -> Fit: ...
 
     @abstractmethod
     def parameters(self, fit: MeanFit) -> Parameters:
         """One member's parameters, as the user knows them."""
 
-    def other_solutions(self, fit: "Fit") -> Array:
+    def other_solutions(self, fit: Fit) -> Array:
         """Where a search from many starts ends, ``(k, p)``: the same at every call."""
         return np.empty((0, fit.model.n_params))
 
@@ -54,7 +51,7 @@ class Recipe(ABC):
         """Lines for the summary about how the fit went. Empty ones are left out."""
         return {}
 
-    def fresh_starts(self, fit: "Fit", count: int, rng: np.random.Generator) -> Array | None:
+    def fresh_starts(self, fit: Fit, count: int, rng: np.random.Generator) -> Array | None:
         """Starts that owe nothing to the responses, if the fit could have memorised them."""
         return None
 
@@ -70,7 +67,7 @@ class Recipe(ABC):
         """The share of a refit's gain that it may leave, if the fit itself stops early too."""
         return 0.0
 
-    def for_folds(self) -> tuple[int, "Recipe"]:
+    def for_folds(self) -> tuple[int, Recipe]:
         """How many folds conformal limits have, and how each is fitted."""
         return N_FOLDS, self
 
@@ -86,7 +83,7 @@ class Fit(MeanFit):
     uncertainty: Uncertainty
 
     @classmethod
-    def of(cls, recipe: Recipe, noise: Noise, uncertainty: Uncertainty) -> "Fit":
+    def of(cls, recipe: Recipe, noise: Noise, uncertainty: Uncertainty) -> Fit:
         return cls(**vars(uncertainty.mean), recipe=recipe, noise=noise, uncertainty=uncertainty)
 
     @property
@@ -122,7 +119,7 @@ class Fit(MeanFit):
     def other_solutions(self) -> Array:
         return self.recipe.other_solutions(self)
 
-    def remembered(self, compute: Callable[["Fit"], Result]) -> Result:
+    def remembered[Result](self, compute: Callable[[Fit], Result]) -> Result:
         """``compute(self)``, worked out once. It must give the same result every time."""
         memory = vars(self).setdefault("_memory", {})
         if compute not in memory:

@@ -179,7 +179,7 @@ def _find_atoms(fit: Fit) -> list[Atom]:
     estimate = fit.estimate_response(fit.sample.X[used], fit.sample.sigma[used])
     errors = _doubt_about_mean(estimate)
     atoms = []
-    for side, k in np.argwhere(found):
+    for side, k in np.argwhere(found).tolist():
         left, distances = Y[:, k] != bounds[side, k], np.abs(targets[k] - edges[k, side])
         sizes = distances[left].min(), distances.max(), distances.mean()
         others = np.array([held_out[k], targets[k, used], estimate.noise[k]])[:, left[used]]

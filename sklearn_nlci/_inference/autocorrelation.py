@@ -9,6 +9,7 @@ Buhlmann, P. (1997). Sieve bootstrap for time series. Bernoulli, 3, 123-148.
 """
 
 import numpy as np
+lazy from scipy.signal import lfilter
 
 from .._solver.batch import Array
 
@@ -45,6 +46,4 @@ def recent_sums(errors: Array) -> Array:
 def filtered(
     numerator: list[float], denominator: list[float], values: Array, axis: int = -1
 ) -> Array:
-    from scipy.signal import lfilter  # slow to import
-
     return lfilter(numerator, denominator, values, axis)

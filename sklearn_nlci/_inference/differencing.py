@@ -37,7 +37,7 @@ class Differences(NamedTuple):
     log: bool = False
 
     @classmethod
-    def plain(cls, count: int, season: int) -> "Differences":
+    def plain(cls, count: int, season: int) -> Differences:
         """So many differences without memory, and a seasonal one, which holds another."""
         count += season > 1
         level, slope, seasonal = (

@@ -32,10 +32,9 @@ class Marginals:
 
     def scores_at(self, levels: Array) -> Array:
         """The t scores of these quantiles."""
-        dof, levels = self._dof, _without_repeats(levels)
-        # The median's score must be exactly zero, which SciPy 1.15 misses by a rounding error.
-        scores = np.where(levels == 0.5, 0, stdtrit(dof, levels))
-        return np.where(levels % 1 == 0, (levels - 0.5) * np.inf, scores)
+        levels = _without_repeats(levels)
+        # At a level of zero, SciPy's score is infinite but positive.
+        return np.where(levels == 0, -np.inf, stdtrit(self._dof, levels))
 
     def levels_at(self, scores: Array) -> Array:
         return stdtr(self._dof, scores)

@@ -14,7 +14,7 @@ Society B, 16, 175-185.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize.elementwise import find_root
@@ -22,7 +22,7 @@ from scipy.optimize.elementwise import find_root
 from .._solver.batch import Array
 
 #: ``(k, 2)`` limits at ``k`` values of x, each for the reading with that number.
-Band: TypeAlias = Callable[[Array, Array], Array]
+type Band = Callable[[Array, Array], Array]
 
 N_EVEN, N_KNOTS = 101, 65
 # Distances searched beyond the data, in ranges of x.
@@ -67,9 +67,7 @@ class Branch:
     envelope: Array  # the highest that ``direction * curve`` has been, at each point
 
     @classmethod
-    def through(
-        cls, curve: Callable[[Array], Array], knots: Array, noise: float
-    ) -> "Branch | None":
+    def through(cls, curve: Callable[[Array], Array], knots: Array, noise: float) -> Branch | None:
         """The one that spans the knots, if there is one. It may waver by ``noise`` among them."""
         grid = _grid_around(knots)
         heights = curve(grid)
@@ -123,7 +121,7 @@ class Branch:
             left = excluded.any(axis=1)
             exits[walking[left]] = places[left, excluded[left].argmax(axis=1)]
             ended = places[:, -1] == np.where(outward[walking] < 0, 0, last)
-            walking, done = walking[~left & ~ended], steps[-1] + 1
+            walking, done = walking[~left & ~ended], 2 * done + 1
         limits, found = outward * np.inf, np.flatnonzero(exits >= 0)
         near = np.where(exits == start, x[readings], grid.take(exits - outward, mode="clip"))[found]
         limits[found] = _crossing(

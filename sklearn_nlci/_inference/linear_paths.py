@@ -89,7 +89,7 @@ def linear_paths(
     effects, feedback = coefficients[:n_exog], _stationary(coefficients[n_exog:], lags)
 
     # Picks of one candidate are neighbours, so each candidate leads a run of paths.
-    ends = {own: edges[k + 1] for k, own in enumerate(models.differences)}
+    ends = {own: int(edges[k + 1]) for k, own in enumerate(models.differences)}
     runs = dict(zip(ends, map(slice, [0, *ends.values()], ends.values())))
     remainders = np.zeros((depth + steps, n_paths))
     for candidate, own in runs.items():

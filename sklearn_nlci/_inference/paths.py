@@ -14,7 +14,7 @@ from .replicates import Replicates, Stream
 LEAST_VARIANCE_RATIO = 0.01
 
 # From each path's row to its next value, ``(n_paths, 1)``, both in the user's units.
-Step = Callable[[Array], Array]
+type Step = Callable[[Array], Array]
 
 
 def step_from_fit(fit: Fit, rows: Array, rng: np.random.Generator) -> tuple[Array, Array]:

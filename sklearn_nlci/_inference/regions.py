@@ -43,7 +43,7 @@ class Plane:
     pair: ParameterValues
 
     @classmethod
-    def of(cls, fit: Fit, pair: ParameterValues) -> "Plane":
+    def of(cls, fit: Fit, pair: ParameterValues) -> Plane:
         estimate, theta = fit.uncertainty.estimate(pair), fit.members.theta[0]
         axes = np.linalg.qr(fit.covariance.root[0].T @ pair.gradient(theta)).R
         slopes = pair.slopes @ np.linalg.inv(axes)

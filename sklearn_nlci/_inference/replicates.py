@@ -118,7 +118,7 @@ class Replicates:
                 self.resampler.counts(len(values), seed)[:, places],
             )
 
-    def with_systems(self) -> "Replicates":
+    def with_systems(self) -> Replicates:
         """Keep each replicate's ``J'J`` for repeated use, if that takes little memory."""
         if self.theta.size * self.theta.shape[1] > 32 * BLOCK:
             return self

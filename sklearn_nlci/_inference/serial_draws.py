@@ -92,7 +92,7 @@ class SerialDraws:
     evidence: float  # for those weights
 
     @classmethod
-    def of(cls, fit: Fit) -> "SerialDraws":
+    def of(cls, fit: Fit) -> SerialDraws:
         """Slow errors pass for a noise that varies, so a learned law must win again here."""
         learned, stated = fit.uncertainty.error_weights(), np.sqrt(fit.sample.precision)
         # With the same geometric mean, the two likelihoods have the same Jacobian.
@@ -101,7 +101,7 @@ class SerialDraws:
         return max((cls._under(fit, weights) for weights in options), key=lambda own: own.evidence)
 
     @classmethod
-    def _under(cls, fit: Fit, weights: Array) -> "SerialDraws":
+    def _under(cls, fit: Fit, weights: Array) -> SerialDraws:
         order = np.argsort(fit.sample.source_index)
         axes, basis = determined_directions(fit)
         decay = 1 - np.sum(basis**2, axis=0)
@@ -116,7 +116,7 @@ class SerialDraws:
         processes, log_priors = zip(*_candidates(len(order)))
         evidence, deviations, estimates = zip(*(_judge(table, decay, own) for own in processes))
         posterior = np.add(evidence, log_priors)
-        chances, total = softmax(posterior), np.logaddexp.reduce(posterior)
+        chances, total = softmax(posterior), float(np.logaddexp.reduce(posterior))
         best = chances.argmax()
         whitened = processes[best].whitened(table)
         innovations, design = whitened @ np.r_[-estimates[best], 1], whitened[..., :-1]

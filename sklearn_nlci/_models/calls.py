@@ -13,7 +13,7 @@ from scipy.integrate import ODEintWarning
 
 from .._solver.batch import Array
 
-Function = Callable[..., Any]
+type Function = Callable[..., Any]
 
 _trying: ContextVar[bool] = ContextVar("trying", default=False)
 
@@ -81,7 +81,7 @@ class Anchors(NamedTuple):
     first: float | None  # what the function must find in x[0], if not simply the least value
     lowest: float  # a row below this would move the function's origin
 
-    def same_as(self, other: "Anchors | None") -> bool:
+    def same_as(self, other: Anchors | None) -> bool:
         return other is not None and (self.first, self.lowest) == (other.first, other.lowest)
 
 

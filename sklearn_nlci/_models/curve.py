@@ -51,13 +51,13 @@ class Curve(Model):
     def evaluate(self, theta: Array, inputs: Array) -> Evaluation:
         return _CurveEvaluation(self, self.parameters.user_values(theta), inputs)
 
-    def of_problems(self, index: Array | slice, order: Order = "C") -> "Curve":
+    def of_problems(self, index: Array | slice, order: Order = "C") -> Curve:
         if self.steps.ndim == 1:
             return self
         tuned_at, steps = take(self.tuned_at, index, order), take(self.steps, index, order)
         return replace(self, tuned_at=tuned_at, steps=steps)
 
-    def for_refits(self) -> "Curve":
+    def for_refits(self) -> Curve:
         jac = None if self.broadcasts else self.jac
         if self.parameters.axes is not None:  # whitening magnifies the derivatives' errors
             return replace(self, jac=jac)
@@ -109,7 +109,7 @@ class Curve(Model):
             Rows(self.probe, self.anchors).values(metered, params)
         return metered.work
 
-    def with_work_limit(self, params: Array) -> "Curve":
+    def with_work_limit(self, params: Array) -> Curve:
         """The curve, allowed ample work for parameters like these."""
         if self.broadcasts:
             return self

@@ -20,8 +20,8 @@ from .quantity import MeanResponse, Quantity
 from .user_function import derivatives
 
 #: A map of ``(n, n_outputs)`` responses, row by row: the inverse of a target transform.
-Link = Callable[[Array], Array]
-Bounds = tuple[Array | float, Array | float]
+type Link = Callable[[Array], Array]
+type Bounds = tuple[Array | float, Array | float]
 
 # Patterns of signs by which a function's gain is measured. They find a contrast's but for 2^-15.
 N_SIGN_PATTERNS = 16
@@ -91,7 +91,7 @@ class FunctionValues(Derived):
     func: Callable[[Array], Array]  # from (batch, n) cells, column by column, to (batch, k)
     errors: Array  # (n,) or (batch, n): the cells' standard errors, in the user's units
     chosen: Array  # (batch or 1, m) which results
-    whole: "FunctionValues | None" = None  # of which this is a selection
+    whole: FunctionValues | None = None  # of which this is a selection
 
     @property
     def shape(self) -> tuple[int, int]:

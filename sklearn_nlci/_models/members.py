@@ -22,7 +22,7 @@ class Members:
     rivals: Array | None = None  # (k, p) other minima of nearly the same cost, without decay
     leanings: Array | None = None  # (members,) of each one's prior, while the evidence trains it
 
-    def subset(self, chosen: Array | slice) -> "Members":
+    def subset(self, chosen: Array | slice) -> Members:
         leanings = None if self.leanings is None else self.leanings[chosen]
         return replace(
             self, theta=self.theta[chosen], penalty=self.penalty[chosen], leanings=leanings

@@ -53,7 +53,7 @@ class Network(Model):
     def evaluate(self, theta: Array, inputs: Array) -> Evaluation:
         return _ForwardPass(self, theta, inputs)
 
-    def with_ridge(self, direction: Array) -> "Network":
+    def with_ridge(self, direction: Array) -> Network:
         sizes = (self.sizes[0] + 1, *self.sizes[1:])
         return replace(self, sizes=sizes, ridges=(*self.ridges, tuple(direction.tolist())))
 

@@ -50,10 +50,10 @@ class Separable(Model):
         if self.curve.bounds is not None:
             object.__setattr__(self, "bounds", self.curve.bounds[:, ~self.linear])
 
-    def evaluate(self, theta: Array, inputs: Array) -> "Projection":
+    def evaluate(self, theta: Array, inputs: Array) -> Projection:
         return Projection(self, theta, inputs)
 
-    def of_problems(self, index: Array | slice, order: Order = "C") -> "Separable":
+    def of_problems(self, index: Array | slice, order: Order = "C") -> Separable:
         if len(self.targets) == 1:
             return self
         targets, weights = take(self.targets, index, order), take(self.weights, index, order)

@@ -1,10 +1,10 @@
 """Match the user's ``p0`` to the parameters of their function."""
 
+from annotationlib import Format
 from collections.abc import Mapping
 from inspect import Parameter, signature
 from itertools import takewhile
 from numbers import Real
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from .._solver.batch import Array
 from .calls import Function
 
-Start: TypeAlias = ArrayLike | Mapping[str, float] | None
+type Start = ArrayLike | Mapping[str, float] | None
 
 
 def named_start(func: Function, p0: Start) -> tuple[tuple[str, ...], Array]:
@@ -56,12 +56,17 @@ def _by_name(func: Function, p0: Mapping[str, float]) -> tuple[tuple[str, ...], 
     return names, start
 
 
-def _arguments(func: Function) -> list[Parameter]:
-    """Those after x."""
+def all_arguments(func: Function) -> list[Parameter]:
     try:
-        arguments = list(signature(func).parameters.values())
+        # Annotations may name types that only a type checker imports.
+        return list(signature(func, annotation_format=Format.STRING).parameters.values())
     except ValueError:  # compiled functions may have no signature
         return []
+
+
+def _arguments(func: Function) -> list[Parameter]:
+    """Those after x."""
+    arguments = all_arguments(func)
     return (
         arguments if arguments and arguments[0].kind == Parameter.VAR_POSITIONAL else arguments[1:]
     )
@@ -79,7 +84,7 @@ def _is_parameter(argument: Parameter) -> bool:
 def _numbers(p0: ArrayLike) -> Array:
     try:
         values = np.array(p0, dtype=float, ndmin=1)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         values = np.empty(0)
     if values.ndim > 1 or not values.size or not np.isfinite(values).all():
         raise ValueError(

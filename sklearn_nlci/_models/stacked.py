@@ -13,8 +13,9 @@ from .._solver.model import Evaluation, Model
 from .calls import as_argument
 from .curve import RELATIVE_STEP, Curve
 
-# The best one-sided step for a function that changes on the scale of its parameter.
-STEP = 0.01 * RELATIVE_STEP
+# The best one-sided step for a function that changes on the scale of its parameter. A linear one
+# has no curvature to err by, so a longer step only cuts the error of rounding.
+STEP, LINEAR_STEP = 0.01 * RELATIVE_STEP, 10 * RELATIVE_STEP
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Stacked(Model):
         object.__setattr__(self, "bounds", self.curve.bounds)
 
     @classmethod
-    def checked(cls, curve: Curve, linear: Array, points: Array, probe: Array) -> "Stacked":
+    def checked(cls, curve: Curve, linear: Array, points: Array, probe: Array) -> Stacked:
         """With no parameter stacked, if the extra axis changes the values at ``(k, p)`` points."""
         model = cls(curve, linear, np.abs(points))
         plain, inputs = (
@@ -46,14 +47,14 @@ class Stacked(Model):
     def evaluate(self, theta: Array, inputs: Array) -> Evaluation:
         return _StackedEvaluation(self, theta, inputs)
 
-    def of_problems(self, index: Array | slice, order: Order = "C") -> "Stacked":
+    def of_problems(self, index: Array | slice, order: Order = "C") -> Stacked:
         return self if len(self.sizes) == 1 else replace(self, sizes=take(self.sizes, index, order))
 
     def steps_at(self, theta: Array) -> Array:
         steps = np.abs(theta)
         np.maximum(steps, self.sizes * self.linear, out=steps)
         np.copyto(steps, self.sizes, where=steps == 0)
-        return STEP * steps
+        return np.where(self.linear, LINEAR_STEP, STEP) * steps
 
 
 def call_stacked(

@@ -12,13 +12,14 @@ standard error, which is the distance over which the function's shape matters.
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from inspect import Parameter, signature
+from inspect import Parameter
 from typing import Any, Protocol, Self
 
 import numpy as np
 
 from .._solver.batch import Array
 from .calls import Function, trials
+from .signature import all_arguments
 
 # A step as a share of the value, near the cube root of the rounding error.
 RELATIVE_STEP = 1e-5
@@ -66,10 +67,7 @@ class ByName:
     @classmethod
     def of(cls, func: Function, known: Sequence[str]) -> Self:
         """``*args`` takes all the parameters in order, and ``**kwargs`` all those not named."""
-        try:
-            arguments = list(signature(func).parameters.values())
-        except ValueError:  # compiled functions may have no signature
-            arguments = []
+        arguments = all_arguments(func)
         kinds = [argument.kind for argument in arguments]
         if kinds[:1] == [Parameter.VAR_POSITIONAL]:
             return cls(tuple(known), len(known))

@@ -30,7 +30,7 @@ class Law(ABC):
         return np.empty((0, len(rows.mean)))
 
 
-Laws = tuple[tuple[Law, ...], ...]  # each output's
+type Laws = tuple[tuple[Law, ...], ...]  # each output's
 
 
 def relative_levels(laws: Sequence[Law], rows: Rows) -> Array:

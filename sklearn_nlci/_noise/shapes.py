@@ -53,7 +53,7 @@ class Shape(ABC):
     def doubt(self, variance_ratio: Array) -> Array:
         """The part of a bootstrap's spread in s^2 that `quantiles` does not hold already."""
 
-    def parametric(self, n_draws: int) -> "Shape":
+    def parametric(self, n_draws: int) -> Shape:
         """The shape for so many draws from the law that the formulas assume."""
         return self
 
@@ -82,7 +82,7 @@ class Textbook(Shape):
             return False
         return bool(shapiro(tested).pvalue < CLEARLY_NOT_NORMAL)
 
-    def parametric(self, n_draws: int) -> "Textbook":
+    def parametric(self, n_draws: int) -> Textbook:
         normal = ndtri((np.arange(n_draws) + 0.5) / n_draws)
         return Textbook(np.tile(normal, (len(self.residuals), 1)))
 

@@ -41,7 +41,7 @@ class Support:
     binary: Array  # whether an observation is always on one bound or the other
 
     @classmethod
-    def unbounded(cls, n_outputs: int) -> "Support":
+    def unbounded(cls, n_outputs: int) -> Support:
         far = np.full(n_outputs, np.inf)
         return cls(-far, far, np.zeros(n_outputs, dtype=bool))
 

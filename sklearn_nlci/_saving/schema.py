@@ -31,7 +31,7 @@ from .._uncertainty.mean_fit import MeanFit, linearise_fit
 from .._uncertainty.posterior import Posterior
 from .models import load_model, save_model
 
-Plain = dict[str, Any]
+type Plain = dict[str, Any]
 
 LAWS: dict[str, tuple[type, tuple[str, ...]]] = {
     "smooth": (SmoothLaw, ("knots", "coefficients", "offset", "bounds")),

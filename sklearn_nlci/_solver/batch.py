@@ -7,13 +7,13 @@ is shared by the whole batch.
 """
 
 from functools import lru_cache
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-Array: TypeAlias = NDArray[Any]
-Order: TypeAlias = Literal["C", "F"]
+type Array = NDArray[Any]
+type Order = Literal["C", "F"]
 
 # Elements in one work array: small enough for the cache, large enough to hide Python.
 BLOCK = 2**19

@@ -81,10 +81,10 @@ class Model(ABC):
         """The nearest parameters within the bounds."""
         return theta if self.bounds is None else np.clip(theta, *self.bounds)
 
-    def of_problems(self, index: Array | slice, order: Order = "C") -> "Model":
+    def of_problems(self, index: Array | slice, order: Order = "C") -> Model:
         """The model for some problems of a batch, if it holds anything that is their own."""
         return self
 
-    def for_refits(self) -> "Model":
+    def for_refits(self) -> Model:
         """The same model, with derivatives that may trade digits for speed."""
         return self

@@ -22,7 +22,7 @@ class Pin:
     targets: Array  # (batch, k, 1)
     weights: Array  # (batch, k, 1); zero for the k - 1 values that are left free
 
-    def select(self, index: Array | slice, order: Order) -> "Pin":
+    def select(self, index: Array | slice, order: Order) -> Pin:
         return Pin(
             self.quantity.of_problems(index, order),
             take(self.targets, index, order),

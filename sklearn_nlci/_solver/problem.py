@@ -72,7 +72,7 @@ class Problem:
     # (batch,) the cost of an exact fit, for unrelated data. Otherwise the first speaks for all.
     rounding: Array | None = None
 
-    def select(self, index: Array | slice, order: Order = "C") -> "Problem":
+    def select(self, index: Array | slice, order: Order = "C") -> Problem:
         return Problem(
             self.model.of_problems(index, order),
             take(self.inputs, index, order),
@@ -83,7 +83,7 @@ class Problem:
             None if self.rounding is None else take(self.rounding, index),
         )
 
-    def thinned(self, at_most: int) -> "Problem":
+    def thinned(self, at_most: int) -> Problem:
         """The same problems on the rows that `spread_rows` picks."""
         if self.inputs.shape[2] <= at_most:
             return self
@@ -92,7 +92,7 @@ class Problem:
         weights = None if self.weights is None else self.weights.take(rows, axis=2)
         return replace(self, inputs=inputs, targets=targets, weights=weights)
 
-    def in_single_precision(self) -> "Problem":
+    def in_single_precision(self) -> Problem:
         """The same problems, at about half the cost. See `single_precision_suffices`."""
         inputs, targets = self.inputs.astype(np.float32), self.targets.astype(np.float32)
         weights = None if self.weights is None else self.weights.astype(np.float32)

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from joblib import Parallel, delayed
+lazy from tqdm.auto import tqdm
 
 from .threads import numerical_work
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 # Multiply-adds that take as long as starting workers does.
 START_UP_WORK = 1e9
@@ -23,15 +21,15 @@ class Workers:
     verbose: bool = False
     prefer: str | None = None  # joblib's hint, which a backend that the user chose overrides
 
-    def for_work(self, work: float) -> "Workers":
+    def for_work(self, work: float) -> Workers:
         """No workers of our own for a job that is quicker than starting them."""
         return self if work > START_UP_WORK or self.n_jobs is None else replace(self, n_jobs=1)
 
-    def for_large_arrays(self) -> "Workers":
+    def for_large_arrays(self) -> Workers:
         """Threads, for tasks that spend their time in BLAS: they start at once and copy nothing."""
         return replace(self, prefer="threads")
 
-    def map(
+    def map[Task, Result](
         self, function: Callable[[Task], Result], tasks: Sequence[Task], label: str
     ) -> list[Result]:
         if len(tasks) == 1 and not self.verbose:
@@ -41,8 +39,6 @@ class Workers:
         with numerical_work():
             if not self.verbose:
                 return list(Parallel(n_jobs=n_jobs, prefer=self.prefer)(calls))
-            from tqdm.auto import tqdm  # slow to import
-
             with tqdm(total=len(tasks), desc=label) as bar:
                 return list(_ParallelWithBar(bar, n_jobs, self.prefer)(calls))
 
@@ -50,7 +46,7 @@ class Workers:
 SERIAL = Workers(n_jobs=1)
 
 
-def _run(function: Callable[[Task], Result], task: Task) -> Result:
+def _run[Task, Result](function: Callable[[Task], Result], task: Task) -> Result:
     with numerical_work():
         return function(task)
 

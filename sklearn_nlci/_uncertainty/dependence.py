@@ -46,7 +46,7 @@ class Dependence:
     held_out: Array  # (n_outputs, n) residuals of a fit without the group, to first order
 
     @classmethod
-    def of(cls, fit: MeanFit) -> "Dependence":
+    def of(cls, fit: MeanFit) -> Dependence:
         of_row, shape = cast(Groups, fit.sample.groups).of_row, fit.residuals.shape
         groups = Groups(np.tile(of_row, shape[0]))
         series = Groups((of_row + len(groups) * np.arange(shape[0])[:, None]).ravel())

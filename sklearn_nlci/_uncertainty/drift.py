@@ -47,7 +47,7 @@ class Drift:
     mean_error: Array  # (n_outputs, 1) the standard error of the overall mean
 
     @classmethod
-    def around(cls, fit: MeanFit, variance: Array) -> "Drift":
+    def around(cls, fit: MeanFit, variance: Array) -> Drift:
         """``variance`` is that of each output's noise."""
         members, X, scaled = fit.members, fit.sample.X, fit.scaling.inputs
         tables = [X[part] for part in blocks(len(X), MANY_ROWS)]

@@ -41,7 +41,7 @@ class Estimate:
         of_model = np.mean(self.disagreements**2, axis=0) + self.drift_variance
         return of_parameters + (of_model[..., None] + of_noise)
 
-    def select(self, columns: Array | slice) -> "Estimate":
+    def select(self, columns: Array | slice) -> Estimate:
         parts = {field.name: getattr(self, field.name) for field in fields(self)}
         arrays = {k: v[..., columns] for k, v in parts.items() if isinstance(v, np.ndarray)}
         return replace(self, quantity=self.quantity.select(columns), **arrays)  # type: ignore[arg-type]

@@ -254,7 +254,7 @@ def _dof_of_squares(covariances: Array) -> Array:
     gives too few degrees of freedom when groups are unequal.
     """
     dof = np.geomspace(1, 2 * MOST_BINS, 1000)
-    transform = np.linalg.slogdet(np.eye(covariances.shape[1]) + MATCHED_AT * covariances)[1]
+    transform: Array = np.linalg.slogdet(np.eye(covariances.shape[1]) + MATCHED_AT * covariances)[1]
     return np.interp(transform, dof * np.log1p(MATCHED_AT / dof), dof)
 
 

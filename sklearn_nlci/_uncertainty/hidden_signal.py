@@ -52,7 +52,7 @@ class _Steepness(NamedTuple):
     axes: Array  # (n_inputs, k) the main directions, each as long as the root mean square slope
 
     @classmethod
-    def of(cls, fit: MeanFit, output: int, slopes: Array) -> "_Steepness":
+    def of(cls, fit: MeanFit, output: int, slopes: Array) -> _Steepness:
         """From the output's ``(n_inputs, n)`` slopes at some training rows."""
         squares, directions = np.linalg.eigh(slopes @ slopes.T / slopes.shape[1])
         axes = directions * np.sqrt(np.maximum(squares, np.finfo(float).tiny))
@@ -72,7 +72,7 @@ class HiddenSignal:
     @classmethod
     def in_fit(
         cls, fit: MeanFit, variance: Array, misfit: Array, flexibility: float, laws: Laws
-    ) -> "HiddenSignal":
+    ) -> HiddenSignal:
         """``variance`` is that of each output's noise, and ``misfit`` is a share of it."""
         shares = np.maximum(misfit, _too_faint(fit, flexibility**2 * np.minimum(variance, 1)))
         # Rows of one group would agree for that reason alone.

@@ -13,7 +13,7 @@ KNOWN = 1e9
 
 class KnownNoise(Classical):
     @classmethod
-    def of(cls, mean: MeanFit) -> "KnownNoise":
+    def of(cls, mean: MeanFit) -> KnownNoise:
         return cls(mean, (mean.sample.sigma_unit / mean.scaling.y_scale) ** 2, KNOWN)
 
     def residual_pool(self) -> Array:

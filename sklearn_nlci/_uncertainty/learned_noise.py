@@ -32,7 +32,7 @@ class LearnedNoise(Sandwich):
     scheme_for_varying_noise = "residuals"
 
     @classmethod
-    def under(cls, plain: Uncertainty, noise: Noise) -> "LearnedNoise":
+    def under(cls, plain: Uncertainty, noise: Noise) -> LearnedNoise:
         fit, (rows,) = plain.mean, plain.mean.noise_rows()
         deviation = noise.deviation(rows.inputs[None], rows.mean[None], rows.sigma)
         excess = (deviation**2 * fit.precision)[0] / plain.variance

@@ -89,7 +89,7 @@ class MeanFit:
         for rows, jacobian in self.problem.weighted_jacobians(self.members.theta[:1]):
             yield rows, np.tensordot(self.covariance.root[0], jacobian[0], axes=(0, 0))
 
-    def reweighted(self, precision: Array) -> "MeanFit":
+    def reweighted(self, precision: Array) -> MeanFit:
         """The residuals and leverages that other weights would give a linear model's fit."""
         precision, members = np.full(self.residuals.shape, precision), self.members
         problem = training_problem(
@@ -104,7 +104,7 @@ class MeanFit:
             self.sample, self.scaling, members, precision, covariance, residuals, leverage
         )
 
-    def thinned(self, at_most: int) -> "MeanFit":
+    def thinned(self, at_most: int) -> MeanFit:
         """The same fit, seen at the rows that `spread_rows` picks."""
         kept = np.zeros(self.sample.n_rows, dtype=bool)
         kept[spread_rows(len(kept), at_most)] = True

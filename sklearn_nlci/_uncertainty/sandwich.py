@@ -27,7 +27,7 @@ class Sandwich(Classical):
     filling: Array  # (rank, rank): the factor M
 
     @classmethod
-    def around(cls, plain: Uncertainty, filling: Array) -> "Sandwich":
+    def around(cls, plain: Uncertainty, filling: Array) -> Sandwich:
         return cls(plain.mean, plain.variance, plain.dof, filling, inflation=plain.inflation)
 
     def roots(self) -> Array:

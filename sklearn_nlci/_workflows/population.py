@@ -20,7 +20,7 @@ class Population:
     fitted: Unwrapped | None  # if given, both are in its core's units
 
     @classmethod
-    def at(cls, X: Any, sigma: Any, estimator: Any, truth: Any, noise_std: Any) -> "Population":
+    def at(cls, X: Any, sigma: Any, estimator: Any, truth: Any, noise_std: Any) -> Population:
         try:
             mean = np.asarray((truth or estimator.predict)(deepcopy(X)), dtype=float)
             fitted = unwrap(estimator) if noise_std is None else None

@@ -15,7 +15,7 @@ from .refitting import fit_clone
 from .table import Tabular
 from .wrappers import unwrap
 
-Loss = Callable[[Array, Array], Array]
+type Loss = Callable[[Array, Array], Array]
 N_SHUFFLES = 50
 
 

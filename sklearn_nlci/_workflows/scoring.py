@@ -18,7 +18,7 @@ METRICS = ("coverage", "width", "interval_score", "crps")
 ALIKE = 1.02
 
 
-def make_interval_scorer(metric: str, **options: Any) -> "IntervalScorer":
+def make_interval_scorer(metric: str, **options: Any) -> IntervalScorer:
     """Make a scorer of prediction intervals, for ``cross_validate`` and searches.
 
     Parameters

@@ -96,7 +96,7 @@ class MonotoneInverse:
 
     @classmethod
     @np.errstate(all="ignore")
-    def around(cls, inverse: Link, responses: Array) -> "MonotoneInverse":
+    def around(cls, inverse: Link, responses: Array) -> MonotoneInverse:
         """From the ``(n, n_outputs)`` transformed responses of the training rows."""
         low, centre, high = np.quantile(responses, [0, 0.5, 1], axis=0)
         span = np.where(high > low, high - low, 1)

@@ -24,7 +24,7 @@ from ..differences import plain_steps, points_around, tuned_steps
 from ..structure import leftover_structure
 
 # A step suits if its effect is above the first share of the responses' size, and below
-# the second of their spread. Its difference then has about four digits or more.
+# the second of their spread unless it is linear. Its difference then has four digits or more.
 LEAST_EFFECT, MOST_EFFECT = 1e-12, 1e-4
 # The share of `tol` at which a descent takes its last step; and that if it may be running off.
 FINE, COARSE = 0.01, 0.1
@@ -41,7 +41,7 @@ class Ends(NamedTuple):
     structure: Array  # left in the residuals: a standard normal score, or less
 
     @classmethod
-    def none(cls, n_curves: int, n_params: int) -> "Ends":
+    def none(cls, n_curves: int, n_params: int) -> Ends:
         params, zeros = np.full((n_curves, n_params), np.nan), np.zeros(n_curves)
         return cls(params, zeros + np.inf, zeros.astype(int), zeros > 0, zeros > 0, zeros)
 
@@ -49,10 +49,10 @@ class Ends(NamedTuple):
     def clean(self) -> Array:
         return self.converged & self.determined
 
-    def select(self, index: Array) -> "Ends":
+    def select(self, index: Array) -> Ends:
         return Ends(*(part[index] for part in self))
 
-    def store(self, index: Array, ends: "Ends") -> None:
+    def store(self, index: Array, ends: Ends) -> None:
         for part, new in zip(self, ends):
             part[index] = new
 
@@ -64,7 +64,7 @@ def descend_quickly(model: Stacked, rows: Padded, start: Array, tol: Array, max_
     ends, sizes = _leg(rows.problem(model), rows, start, tol * FINE, min(max_iter, LEG))
     effects = sizes * model.steps_at(ends.params) ** 2
     suits = (effects > LEAST_EFFECT**2 * rows.energy[:, None]).all(axis=1)
-    suits &= (effects < MOST_EFFECT**2 * rows.variation[:, None]).all(axis=1)
+    suits &= (model.linear | (effects < MOST_EFFECT**2 * rows.variation[:, None])).all(axis=1)
     return ends._replace(determined=ends.determined & suits)
 
 

@@ -49,16 +49,16 @@ class Minimum(NamedTuple):
     rival: Array  # (n_curves, p) another minimum of nearly the same cost, or NaN
 
     @classmethod
-    def none(cls, n_curves: int, n_params: int) -> "Minimum":
+    def none(cls, n_curves: int, n_params: int) -> Minimum:
         params, rival = np.full((2, n_curves, n_params), np.nan)
         rss, replaced_rss = np.full((2, n_curves), np.nan)
         n_iter, n_starts = np.zeros((2, n_curves), dtype=int)
         return cls(params, rss, n_iter, n_starts, replaced_rss, rival)
 
-    def select(self, index: Array | int) -> "Minimum":
+    def select(self, index: Array | int) -> Minimum:
         return Minimum(*(part[index] for part in self))
 
-    def store(self, index: Array, found: "Minimum") -> None:
+    def store(self, index: Array, found: Minimum) -> None:
         for part, new in zip(self, found):
             part[index] = new
 
@@ -89,7 +89,7 @@ class Plan:
 
     @classmethod
     @trials()
-    def of(cls, recipe: CurveRecipe, sample: Sample) -> "Plan | None":
+    def of(cls, recipe: CurveRecipe, sample: Sample) -> Plan | None:
         """Try the function on one curve's rows. None, if each curve needs calls of its own."""
         given, probe = sample.X[sample.source_row].T, probe_of(sample.X.T)
         own = with_usable_start(recipe, sample)

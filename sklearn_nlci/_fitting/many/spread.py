@@ -38,7 +38,7 @@ class Spread(NamedTuple):
     rounding: Array  # of y
 
     @classmethod
-    def at(cls, curve: Curve, rows: Padded, params: Array, absolute_sigma: bool) -> "Spread":
+    def at(cls, curve: Curve, rows: Padded, params: Array, absolute_sigma: bool) -> Spread:
         curve, errors = tuned_to_each(curve, rows, params)
         evaluation = curve.evaluate(params, rows.inputs)
         residuals = (rows.y - evaluation.values()[:, 0]) * rows.weights
@@ -59,7 +59,7 @@ class Spread(NamedTuple):
         design = np.ascontiguousarray(jacobian).swapaxes(1, 2) @ root
         return cls(curve, root, determined, determined, design, residuals, variance, dof, rounding)
 
-    def with_roots_of(self, fits: dict[int, Fit]) -> "Spread":
+    def with_roots_of(self, fits: dict[int, Fit]) -> Spread:
         """Some curves' own fits know their rank. One in whitened parameters suits no batch."""
         root, usable = self.root.copy(), self.usable.copy()
         for k, fit in fits.items():

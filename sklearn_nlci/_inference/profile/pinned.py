@@ -34,10 +34,10 @@ class Point(NamedTuple):
     slope: Array  # of the ratio, by the distance
     converged: Array
 
-    def select(self, index: Array) -> "Point":
+    def select(self, index: Array) -> Point:
         return Point(*(part[index] for part in self))
 
-    def store(self, index: Array, points: "Point") -> None:
+    def store(self, index: Array, points: Point) -> None:
         for part, new in zip(self, points):
             part[index] = new
 
@@ -69,7 +69,7 @@ class Limits:
     def __len__(self) -> int:
         return len(self.signs)
 
-    def select(self, index: Array) -> "Limits":
+    def select(self, index: Array) -> Limits:
         names = ("rows", "signs", "centre", "threshold", "noise", "enough")
         arrays = {name: getattr(self, name)[index] for name in names}
         return replace(

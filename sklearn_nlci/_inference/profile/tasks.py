@@ -24,7 +24,7 @@ class Task(NamedTuple):
     guess: Array  # each limit's distance by linearisation
     room: Array  # its distance to the quantity's bound
 
-    def up_to(self, reach: Array) -> "Task":
+    def up_to(self, reach: Array) -> Task:
         """For limits that matter only if they are about this near, or nearer."""
         enough = 2 * reach + np.fmin(self.guess, self.size)
         return self._replace(limits=replace(self.limits, enough=enough))
@@ -45,7 +45,7 @@ class Minima(NamedTuple):
     root: Array
 
     @classmethod
-    def of(cls, fit: Fit) -> "Minima":
+    def of(cls, fit: Fit) -> Minima:
         problem, root, rough = fit.problem, fit.covariance.root, fit.roughness
         # No closer than the refits that are compared with it. The cost is about s^2 for each cell.
         tol = max(fit.recipe.tolerance(fit.sample), rough / problem.n_cells)

@@ -43,7 +43,7 @@ FAR, HORIZON = 30, 1e6
 # A profile is level if this many more strides like the last would stay inside.
 LEVEL_STRIDES = 10
 
-StrideCap = Callable[[Limits, Point], Array]
+type StrideCap = Callable[[Limits, Point], Array]
 
 
 def walk(
