@@ -71,7 +71,8 @@ class Curves:
         if len(unsorted := np.flatnonzero(falls)):
             order = np.argsort(np.where(used, x, np.inf).T[unsorted], kind="stable").T
             last = order[n_rows[unsorted] - 1, np.arange(len(unsorted))]
-            rows[:, unsorted] = first[unsorted] + np.where(used[:, unsorted], order, last)
+            order = np.where(used[:, unsorted], order, last)
+            rows[:, unsorted] = first[unsorted] + order
             x = self.X[:, 0][rows]
         inputs = x[:, None] if self.X.shape[1] == 1 else self.X[rows].transpose(0, 2, 1).copy()
         weights, unit = used.astype(float), np.ones(len(index))

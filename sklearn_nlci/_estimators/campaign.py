@@ -108,10 +108,9 @@ def plan_for(recipe: CurveRecipe, curves: Curves, usable: Array) -> Plan | None:
     runs = zip(curves.first[usable[tried]], curves.n_rows[usable[tried]])
     n_distinct = [len(set(map(tuple, curves.X[k : k + n].tolist()))) for k, n in runs]
     richness = spans[tried, 0], n_distinct
-    samples = dict(
-        first_success(working, usable[tried[np.lexsort((*keys, n_varying[tried]))[::-1]]])
-        for keys in (richness, richness[::-1])
-    )
+    candidates, n_varying = usable[tried], n_varying[tried]
+    orders = [np.lexsort((*keys, n_varying))[::-1] for keys in (richness, richness[::-1])]
+    samples = dict(first_success(working, candidates[order]) for order in orders)
     plans = [Plan.of(recipe, sample) for sample in samples.values()]
     return None if any(plan is None for plan in plans) else plans[-1]
 

@@ -206,7 +206,8 @@ def off_plateau(problem: Problem, params: Array, rss: Array) -> Array:
         level = costs <= rss[:, None] * (1 + PLATEAU)
         down, up = (side.cumprod(1).sum(1) for side in (level[:, MIDDLE::-1], level[:, MIDDLE:]))
         one_sided = (np.minimum(down, up) <= MIDDLE) & (np.maximum(down, up) > MIDDLE)
-        params = trials[each, MIDDLE + one_sided * np.where(up < down, up - 1, 1 - down)]
+        places: Array = MIDDLE + one_sided * np.where(up < down, up - 1, 1 - down)
+        params = trials[each, places]
     return params
 
 

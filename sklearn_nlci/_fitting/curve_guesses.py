@@ -141,7 +141,8 @@ class Guesser:
         at_row = self._inputs_at(feature, _count_below(shares / shares[..., -1:], rng.random(size)))
         ranges = self.ranges[..., feature]
         # Mostly between the neighbouring rows, and now and then beyond the data.
-        spacing = np.minimum(ranges / self.n_distinct[..., feature], np.abs(at_row))
+        mean_gap: Array = ranges / self.n_distinct[..., feature]
+        spacing = np.minimum(mean_gap, np.abs(at_row))
         reach = np.where(rng.random(size) < 0.85, spacing / 2, ranges)
         return at_row + reach * rng.normal(size=size)
 

@@ -97,7 +97,9 @@ class Atom:
         skewness = np.mean(centred**3) / (np.mean(centred**2) ** 1.5 + EPSILON)
         tail = LAPLACE_TAIL + max(skewness, 0)
         beyond = tail * np.maximum(-np.log(shares * self.others.shape[1]), 0)
-        n_deviations = np.minimum(np.sqrt(np.maximum(1 / shares - 1, 0)), top[:, None] + beyond)
+        odds: Array = np.maximum(1 / shares - 1, 0)
+        farthest: Array = top[:, None] + beyond
+        n_deviations = np.minimum(np.sqrt(odds), farthest)
         return middle[:, None] + np.sqrt(variance[:, None]) * n_deviations
 
     @cached_property

@@ -34,7 +34,8 @@ def signed_errors(errors: Array, signs: Array, coefficients: Array) -> Array:
     draws = signs * innovations(errors, coefficients)
     if coefficients.any():
         for time in range(1, draws.shape[-1]):
-            draws[..., time] += coefficients * draws[..., time - 1]
+            carried: Array = coefficients * draws[..., time - 1]
+            draws[..., time] += carried
     return draws
 
 

@@ -47,7 +47,8 @@ def bootstrap_limits(
     critical = _order_statistics(np.fmax.reduce(largest), np.array([1 - 2 * tail]))
     reach = critical * np.concatenate(scales, axis=1)
     lower = np.minimum(pointwise[..., 0], estimate.centre - reach)
-    return np.stack([lower, np.maximum(pointwise[..., 1], estimate.centre + reach)], axis=-1)
+    upper = np.maximum(pointwise[..., 1], estimate.centre + reach)
+    return np.stack([lower, upper], axis=-1)
 
 
 def _summarise(

@@ -257,6 +257,8 @@ class _Batch:
         searcher, rows = self.plan.searcher, self.rows.select(curves)
         params, cost, _ = searcher.race(rows, searcher.guesses(rows, MIN_STARTS, 0, handful=FEW))
         earlier = np.c_[self.found.rss[curves], cost]
-        same = np.abs(cost[:, :, None] - earlier[:, None]) <= 100 * SAME_COST * cost[:, :, None]
+        own = cost[:, :, None]
+        gaps: Array = own - earlier[:, None]
+        same = np.abs(gaps) <= 100 * SAME_COST * own
         params[np.tril(same).any(axis=2)] = np.nan
         return np.concatenate([self.found.rival[curves, None], params], axis=1)

@@ -75,7 +75,8 @@ def _steepens(
     close = np.isfinite(bounds) & (np.abs(bounds - theta[:, None]) <= REACH * errors[:, None])
     for side, j in zip(*np.nonzero(close.any(axis=0))):
         index = np.flatnonzero(close[:, side, j])
-        inwards = (1 - 2 * side) * np.minimum(errors[index, j], np.ptp(bounds[:, j]))
+        length = np.minimum(errors[index, j], np.ptp(bounds[:, j]))
+        inwards = (1 - 2 * side) * length
         points, changes = theta[index], []
         for share in (NEAR, NEARER):
             points[:, j] = bounds[side, j] + inwards * share

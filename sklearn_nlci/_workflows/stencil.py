@@ -56,7 +56,8 @@ def slope_stencil(fitted: Unwrapped, along: Feature) -> tuple[Array, Array]:
     outside = np.array([_is_outside(fitted, along, end) for end in ends])
     shortened = x + (ends - x) / SHORTENING
     ends = np.where(outside, x, np.where(outside[::-1], shortened, ends))
-    ends[1] = np.where(outside.all(axis=0), x + step, ends[1])  # the slope is then NaN
+    no_room = outside.all(axis=0)  # the slope is then NaN
+    ends[1] = np.where(no_room, x + step, ends[1])
     pairs = np.stack([fitted.checked_rows(along.rows_with(end)) for end in ends], axis=1)
     return pairs, np.array([-1, 1]) / (ends[1] - ends[0])[:, None]
 
