@@ -26,9 +26,13 @@ def fitted_models():
     start, skewed = [-1, 2, 0, 2], np.geomspace(0.05, 50, 60)[:, None] - 2
     proportional = (2.2 + 2 * np.tanh(x)) * rng.normal(1, 0.1, 30)
     sales = np.exp(np.arange(48) / 30 + np.sin(np.arange(48) * np.pi / 6) / 3)
+    days = np.linspace(-3, 3, 90)
     return {
         "counts": LogisticSumRegressor(3, n_init=2, random_state=0).fit(
             skewed, rng.poisson(np.log(skewed[:, 0] + 3) ** 2)
+        ),
+        "cycle-and-link": LogisticSumRegressor(2, n_init=2, random_state=0).fit(
+            days[:, None], np.exp(days + np.sin(12 * days) / 2 + np.cos(np.arange(90) ** 2) / 8)
         ),
         "grouped-network": LogisticSumRegressor(2, n_init=2, random_state=0).fit(
             X, shifted, groups=groups

@@ -25,6 +25,16 @@ def cycles(k, n_rows, n_features=1):
     return draw
 
 
+def chirp(k, n_rows):
+    """Its cycles shorten along x, so that it has no period."""
+
+    def draw(rng):
+        X = rng.random((n_rows, 1))
+        return X, sin(pi * k * X[:, 0] * (1 + X[:, 0])), 0.3
+
+    return draw
+
+
 def plane_wave(n_rows, *cycles):
     def draw(rng):
         X = rng.random((n_rows, len(cycles)))
@@ -102,6 +112,7 @@ def assert_covers(hits):
     [
         (cycles(6, 72), 6, 0.3),
         (cycles(12, 400), 2, 0.16),
+        (chirp(10, 400), 2, 0.16),
         (cycles(5, 300, n_features=4), 3, 0.25),
         (plane_wave(300, 3, -4), 2, 0.25),
         (plane_wave(250, 0, 2, 0, 3, 0, 0), 2, 0.25),
@@ -130,7 +141,8 @@ def test_hard_means_are_found_and_covered(draw, n_sets, most_error):
     assert np.mean(shares) >= binom.ppf(0.001, n_trials, 0.95) / n_trials
 
 
-def test_a_start_that_missed_a_cycle_is_left_out_of_the_average():
+def test_a_start_that_missed_a_cycle_is_left_out_of_the_average(monkeypatch):
+    monkeypatch.setattr("sklearn_nlci._fitting.default_network.MOST_PERIODS", 0)
     for seed in range(4):
         model, X, mean = fitted(cycles(12, 1000), seed)
         # A fit of 100 parameters has this error. One missed cycle in four starts gives more.
@@ -148,9 +160,9 @@ def test_a_wave_that_few_rows_cannot_pin_down_is_covered():
 
 def test_the_periodogram_is_the_energy_of_a_fitted_wave():
     rng = np.random.default_rng(0)
-    x = rng.integers(256, size=90) / 255
+    x = rng.integers(240, size=90) / 239  # at the centres of the bins, where binning is exact
     x[:2] = 0, 1
-    waves = np.exp(2j * pi * 7 * x * 255 / 256)
+    waves = np.exp(2j * pi * 7 * x * 239 / 240)
     residuals = waves.real + rng.normal(size=90)
     residuals -= residuals.mean()
     left = np.linalg.lstsq(np.c_[waves.real, waves.imag], residuals)[1]
@@ -272,7 +284,7 @@ def test_an_easy_fit_keeps_its_size_and_has_no_warps():
 
 
 def test_a_deep_network_tries_steeper_starts_at_its_own_size():
-    model, X, mean = fitted(cycles(8, 300), 0, NetworkRegressor())
+    model, X, mean = fitted(chirp(8, 300), 0, NetworkRegressor())
     assert [weights.shape for weights in model.coefs_] == [(1, 10), (10, 10), (10, 1)]
     assert np.std(model.predict(X) - mean) < 0.3  # a flat line's is 0.7
 
@@ -280,7 +292,7 @@ def test_a_deep_network_tries_steeper_starts_at_its_own_size():
 @pytest.mark.parametrize("method", ["delta", "profile", "bootstrap"])
 def test_structure_that_a_fixed_size_cannot_remove_is_covered_and_warned_of(method):
     with pytest.warns(ConvergenceWarning, match="could not follow the data"):
-        model, X, mean = fitted(cycles(8, 300), 0, LogisticSumRegressor(2))
+        model, X, mean = fitted(chirp(8, 300), 0, LogisticSumRegressor(2))
     assert model.n_units_ == 2
     options = {"n_resamples": 99} if method == "bootstrap" else {}
     assert_covers(covers(model.predict_interval(X[:30], method, **options), mean[:30]))
@@ -290,7 +302,7 @@ def test_structure_that_a_fixed_size_cannot_remove_is_covered_and_warned_of(meth
 
 def test_waves_too_fine_for_any_retry_are_covered_and_warned_of():
     with pytest.warns(ConvergenceWarning, match="could not follow the data"):
-        model, X, mean = fitted(cycles(40, 400), 0)
+        model, X, mean = fitted(chirp(40, 400), 0)
     assert_covers(covers(model.predict_interval(X[:30]), mean[:30]))
 
 

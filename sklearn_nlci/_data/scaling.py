@@ -6,7 +6,7 @@ import numpy as np
 
 from .._solver.batch import Array
 from .sample import Sample
-from .warps import Warp, bulk_of, choose_warp
+from .warps import Cycle, Warp, bulk_of, choose_warp
 
 # The step between the two values of a balanced indicator, in standard deviations. No step
 # between neighbouring values is longer, or a rare level would have a huge lever.
@@ -17,13 +17,14 @@ BULK_SPAN = 3.0
 
 @dataclass(frozen=True)
 class Scaling:
-    """The model's inputs are the features and then their warps, each shifted and scaled."""
+    """The inputs are the features, their warps and their cycles, each shifted and scaled."""
 
     x_shift: Array
     x_scale: Array
     y_shift: Array
     y_scale: Array
     warps: tuple[Warp, ...] = ()
+    cycles: tuple[Cycle, ...] = ()
 
     @classmethod
     def identity(cls, sample: Sample) -> Scaling:
@@ -51,20 +52,27 @@ class Scaling:
                 scales.append(min(warped.std(), np.ptp(bulk_of(warped)) / BULK_SPAN))
         return replace(self, x_shift=np.array(shifts), x_scale=np.array(scales), warps=tuple(warps))
 
+    def with_cycle(self, cycle: Cycle) -> Scaling:
+        x_shift, x_scale = np.r_[self.x_shift, 0, 0], np.r_[self.x_scale, [np.sqrt(0.5)] * 2]
+        return replace(self, x_shift=x_shift, x_scale=x_scale, cycles=(*self.cycles, cycle))
+
     @property
     def features(self) -> list[int]:
         """The feature behind each of the model's inputs."""
-        n_features = len(self.x_scale) - len(self.warps)
-        return [*range(n_features), *(warp.feature for warp in self.warps)]
+        added = [warp.feature for warp in self.warps]
+        added += [*[cycle.feature] * 2 for cycle in self.cycles]
+        return [*range(len(self.x_scale) - len(added)), *added]
 
     @property
     def evenest_inputs(self) -> Array:
         """For each feature, the input with more evenly spread rows: its warp, if any."""
-        return np.array([*{feature: j for j, feature in enumerate(self.features)}.values()])
+        monotone = self.features[: len(self.x_scale) - 2 * len(self.cycles)]
+        return np.array([*{feature: j for j, feature in enumerate(monotone)}.values()])
 
     def expanded(self, X: Array) -> Array:
-        """Rows in the user's units, with a column added for each warp."""
-        return np.column_stack([X, *(warp(X) for warp in self.warps)]) if self.warps else X
+        """Rows in the user's units, with a column added for each warp and two for each cycle."""
+        added = [make(X) for make in (*self.warps, *self.cycles)]
+        return np.column_stack([X, *added]) if added else X
 
     def inputs(self, X: Array) -> Array:
         """``(n, n_features)`` rows as a shared batch, ``(1, n_inputs, n)``."""

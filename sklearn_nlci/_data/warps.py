@@ -1,9 +1,9 @@
-"""A second, compressed copy of each input that is skewed or has far rows.
+"""Further inputs that are made from one feature: a compressed copy, or the phase of a cycle.
 
-Standardising such an input crowds most rows into a sliver, where smooth units cannot tell
-them apart. ``asinh((x - origin) / scale)`` is linear near its origin and logarithmic far
-from it, and is chosen to bring the bulk of the rows nearest to a normal law. The response
-may well be linear in the input itself, so the network gets both, and weight decay chooses.
+Standardising an input that is skewed or has far rows crowds most rows into a sliver, where smooth
+units cannot tell them apart. ``asinh((x - origin) / scale)`` is linear near its origin and
+logarithmic far from it, and is chosen to bring the bulk of the rows nearest to a normal law. The
+response may well be linear in the input itself, so the network gets both, and weight decay chooses.
 
 References
 ----------
@@ -41,6 +41,16 @@ class Warp(NamedTuple):
 
     def __call__(self, X: Array) -> Array:
         return np.arcsinh((X[:, self.feature] - self.origin) / self.scale)
+
+
+class Cycle(NamedTuple):
+    feature: int
+    period: float
+
+    def __call__(self, X: Array) -> Array:
+        """The cosine and the sine of the phase, ``(n, 2)``."""
+        angles = 2 * np.pi / self.period * X[:, self.feature]
+        return np.column_stack([np.cos(angles), np.sin(angles)])
 
 
 def bulk_of(ordered: Array) -> Array:

@@ -6,6 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import block_diag
 from sklearn.utils import Tags
 
 from .._fitting.default_network import gross_misfit
@@ -46,7 +47,8 @@ class _BaseNetwork(NonlinearRegressor):
         """Give the inputs that ``coefs_`` apply to.
 
         With ``alpha="auto"``, a feature that is skewed or has far rows gets a second,
-        compressed copy: ``arcsinh((x - origin) / scale)``. See ``warps_``.
+        compressed copy: ``arcsinh((x - origin) / scale)``. See ``warps_``. One along which y
+        repeats gets ``cos(2 * pi * x / period)`` and the sine. See ``cycles_``.
 
         Parameters
         ----------
@@ -55,8 +57,8 @@ class _BaseNetwork(NonlinearRegressor):
 
         Returns
         -------
-        inputs : ndarray of shape (n_samples, n_features + n_warps)
-            The features as they are, and then the copies.
+        inputs : ndarray of shape (n_samples, n_features + n_warps + 2 * n_cycles)
+            The features as they are, then the copies, and then each cosine and sine.
         """
         analysis = analysis_of(self)
         return analysis.fit.scaling.expanded(analysis.rows(X))
@@ -92,6 +94,8 @@ class _BaseNetwork(NonlinearRegressor):
         layers = self._shown_layers(_user_layers(fit, fit.members.theta), fit)
         layers[-1][0] += fit.scaling.y_shift
         self.warps_ = [tuple(warp) for warp in fit.scaling.warps]
+        self.cycles_ = [tuple(cycle) for cycle in fit.scaling.cycles]
+        self.multiplicative_ = fit.model.multiplicative
         bounds = np.column_stack([fit.noise.support.low, fit.noise.support.high])
         self.y_bounds_ = bounds[0] if fit.sample.flat else bounds
         self.intercepts_ = [layer[0] for layer in layers]
@@ -145,6 +149,11 @@ class LogisticSumRegressor(_BaseNetwork):
         it is clipped to any bounds that y was found to have.
     warps_ : list of (feature, origin, scale)
         The features that got a compressed copy. Unless some are skewed, it is empty.
+    cycles_ : list of (feature, period)
+        The cycles that were found in y, each with its period in the feature's units.
+    multiplicative_ : bool
+        Whether the units model the logarithm of the mean, as suits a positive y whose noise is
+        in proportion to it. ``coefs_`` then has one more hidden layer, which undoes the logarithm.
     y_bounds_ : ndarray of shape (2,) or (n_outputs, 2)
         What predictions and limits are held within: 0 for a response that plainly cannot be
         negative, 0 and 1 for a proportion, and otherwise infinite.
@@ -226,9 +235,10 @@ class LogisticSumRegressor(_BaseNetwork):
 
     def _shown_layers(self, layers: list[Array], fit: Fit) -> list[Array]:
         # An average of logistic sums is a logistic sum, with all of their units.
-        hidden, output = layers
-        weights = np.vstack(list(output[:, 1:])) / len(output)
-        return [np.hstack(list(hidden)), np.vstack([output[:, 0].mean(axis=0), weights])]
+        first, *middle, last = layers
+        middle = [np.vstack([own[:, 0].ravel(), block_diag(*own[:, 1:])]) for own in middle]
+        weights = np.vstack(list(last[:, 1:])) / len(last)
+        return [np.hstack(list(first)), *middle, np.vstack([last[:, 0].mean(axis=0), weights])]
 
 
 class NetworkRegressor(_BaseNetwork):
@@ -274,6 +284,11 @@ class NetworkRegressor(_BaseNetwork):
         of the averaged starts.
     warps_ : list of (feature, origin, scale)
         The features that got a compressed copy. Unless some are skewed, it is empty.
+    cycles_ : list of (feature, period)
+        The cycles that were found in y, each with its period in the feature's units.
+    multiplicative_ : bool
+        Whether the units model the logarithm of the mean, as suits a positive y whose noise is
+        in proportion to it. ``coefs_`` then has one more hidden layer, which undoes the logarithm.
     y_bounds_ : ndarray of shape (2,) or (n_outputs, 2)
         What predictions and limits are held within: 0 for a response that plainly cannot be
         negative, 0 and 1 for a proportion, and otherwise infinite.
@@ -367,4 +382,8 @@ def _count_or_auto(name: str, value: Any) -> int | None:
 def _user_layers(fit: Fit, theta: Array) -> list[Array]:
     scaling = fit.scaling
     network = cast(Network, fit.model)
-    return network.user_layers(theta, scaling.x_shift, scaling.x_scale, scaling.y_scale)
+    if network.link is None:
+        return network.user_layers(theta, scaling.x_shift, scaling.x_scale, scaling.y_scale)
+    *layers, last = network.user_layers(theta, scaling.x_shift, scaling.x_scale, np.ones(1))
+    hidden, output = network.link.as_layers(last, network.logistic)
+    return [*layers, hidden, output * scaling.y_scale]

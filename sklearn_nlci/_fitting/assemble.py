@@ -21,7 +21,13 @@ from .._uncertainty.learned_noise import LearnedNoise
 from .._uncertainty.mean_fit import MeanFit, linearise_fit, training_problem
 from .._uncertainty.posterior import Posterior, posterior_freedom
 from .grouped_noise import fit_for_groups, without_chance_laws
-from .noise import held_out_means, is_parametric, learn_noise, textbook_shape, unlucky_squares
+from .noise import (
+    held_out_means,
+    is_parametric,
+    learn_noise,
+    textbook_shape,
+    unlucky_squares,
+)
 from .record import Fit, Recipe
 
 MAX_ROUNDS = 3
@@ -50,12 +56,13 @@ def assemble(
     refine: Callable[[Problem, Members], Members],
     workers: Workers,
     *,
-    provisional: bool = False,
+    provisional: Array | None = None,
     known: tuple[Covariance, Array] | None = None,
 ) -> Fit:
     """Finish a fit whose ``members`` were found with the user's weights alone.
 
-    ``refine`` adapts members to new weights. ``provisional`` ones need it in any case.
+    ``refine`` adapts members to new weights. Members that need it in any case come with the
+    ``provisional`` precision of the rows under which they were found.
     """
 
     def refitted(members: Members, precision: Array) -> Fit:
@@ -65,15 +72,16 @@ def assemble(
         del problem
         return _assess(recipe, linearise_fit(sample, scaling, members, precision, workers))
 
-    fit = _assess(recipe, linearise_fit(sample, scaling, members, sample.precision, workers, known))
+    precision = sample.precision if provisional is None else provisional
+    fit = _assess(recipe, linearise_fit(sample, scaling, members, precision, workers, known))
     settled = SETTLED_UNDER_DECAY if members.penalty.any() else SETTLED
     # Under "auto" a parametric model keeps the estimates of plain least squares.
     for _ in range(0 if recipe.noise == "auto" and is_parametric(fit) else MAX_ROUNDS):
         precision = _part_of_the_way(fit, _learned_precision(fit))
-        if not provisional and _distance(fit, precision) < settled:
+        if provisional is None and _distance(fit, precision) < settled:
             break
         del fit  # with millions of rows, each array of them matters
-        fit, provisional = refitted(members, precision), False
+        fit, provisional = refitted(members, precision), None
         members = fit.members
     # Where the weights still lag behind the law, no row may be trusted more than it allows.
     may_lag = members.penalty.any() and fit.noise.varies
@@ -135,6 +143,11 @@ def _learned_precision(fit: Fit) -> Array:
     # the mean of a skewed response would come out too low.
     relative = fit.training_noise(None if is_parametric(fit) else held_out_means(fit, MOST_SHIFT))
     relative *= np.sqrt(stated := fit.sample.precision)
+    if fit.model.multiplicative:
+        # A link keeps the fit off the bound, so only the noise's share of the mean needs a floor.
+        means = fit.fitted_values
+        least = LEAST_NEAR_A_BOUND * np.median(relative / means, axis=1, keepdims=True)
+        return stated * fit.variance.mean() / np.maximum(relative, least * means) ** 2
     np.maximum(relative, LEAST_RELATIVE_NOISE * relative.max(), out=relative)
     typical = np.sqrt(np.mean(relative**2, axis=1, keepdims=True))
     bounds = np.array([fit.noise.support.low, fit.noise.support.high])

@@ -1,9 +1,9 @@
 """The default network: decay chosen by the evidence, in a fit that checks itself.
 
 Gentle starts suit most data, but from them the evidence can settle on too smooth a curve and
-call the rest noise. So while the residuals show structure, the fit is made again with more
-units, which start steep along the inputs or the direction where the structure lies. A retry
-is kept only if it predicts left-out rows better.
+call the rest noise. So while the residuals show structure, the fit is made again: first with the
+phase of any cycle as inputs, and then with more units, which start steep along the inputs or the
+direction where the structure lies. A retry is kept only if it predicts left-out rows better.
 """
 
 from collections.abc import Callable
@@ -17,7 +17,10 @@ from .._data.scaling import Scaling
 from .._models.network import Network
 from .._solver.batch import Array
 from .._uncertainty.posterior import Posterior
+from .cycles import find_cycle
+from .evidence import ROWS_PER_INPUT
 from .grouped_network import misfit_across_groups
+from .linked_network import link_wins, with_link
 from .record import Fit
 from .structure import SUSPECT, Misfit
 
@@ -35,6 +38,8 @@ STRETCH_PER_UNIT = 0.4
 ROWS_PER_UNIT = 2
 # Suspect structure prompts a retry. After one has lost, another takes this score.
 CLEAR = 3.5
+# As for the days, weeks and years of one clock, and a harmonic that was found before its cycle.
+MOST_PERIODS = 4
 # Exact data always leave structure. Below this share of the response's variance it can stay.
 NEGLIGIBLE = 1e-4
 # A retry with up to this many weights is quick. One as large as the last is worth its time if
@@ -49,6 +54,10 @@ GROSS_OF_RESIDUALS, GROSS_OF_RESPONSE = 0.4, 0.01
 GROSS_AT_A_FIXED_SIZE = 0.25
 
 
+# It fits a network from starts that are stretched along each of its inputs.
+type Attempt = Callable[[Scaling, Network, Array], Fit]
+
+
 def ample_units(sample: Sample, scaling: Scaling) -> int:
     """Enough units that weight decay, and not their number, limits the fit."""
     most = min(MOST_UNITS, BASE_UNITS + UNITS_PER_INPUT * sample.X.shape[1])
@@ -58,16 +67,19 @@ def ample_units(sample: Sample, scaling: Scaling) -> int:
 
 
 def fit_with_retries(
-    attempt: Callable[[Network, Array], Fit], network: Network, n_starts: int, may_grow: bool
+    attempt: Attempt, scaling: Scaling, network: Network, n_starts: int, may_grow: bool
 ) -> Fit:
-    """``attempt`` fits a network from starts that are stretched along each of its inputs."""
-    best = attempt(network, np.ones(network.sizes[0]))
-    misfit, threshold = misfit_across_groups(best), SUSPECT
+    best = _on_better_scale(attempt, _gently(attempt, scaling, network))
+    best, misfit = _with_cycles(attempt, best)
+    network, (n_rows, n_features) = cast(Network, best.model), best.sample.X.shape
+    threshold = SUSPECT
     kept = np.zeros(network.sizes[0], dtype=bool)  # the steep inputs of the best fit
     stakes = misfit.shares.max() / WORTHWHILE_SHARE
     for detail in RETRY_UNITS:
-        # A size at which half of the starts fail is barely enough for the others.
+        # A size at which half of the starts fail is barely enough for the others. With few rows,
+        # they differ only in how nearly they pass through them all.
         strained = may_grow and 2 * len(best.members.theta) <= n_starts
+        strained &= n_rows >= ROWS_PER_INPUT * n_features
         if (misfit.score < threshold and not strained) or _unexplained(best).max() < NEGLIGIBLE:
             break
         # While retries gain, a clear misfit is worth one if it rivals the error of estimation.
@@ -76,15 +88,14 @@ def fit_with_retries(
         affordable = np.inf if pressing else max(FEW_WEIGHTS, stakes * network.n_params)
         network, steep = _steepened(cast(Network, best.model), misfit, best.scaling, kept)
         if may_grow:
-            wanted = min(detail, best.sample.n_rows // ROWS_PER_UNIT)
+            wanted = min(detail, n_rows // ROWS_PER_UNIT)
             n_units = max(network.sizes[1], _within_budget(wanted, best.scaling))
             network = replace(network, sizes=(network.sizes[0], n_units, network.n_outputs))
         if network.n_params > affordable:
             break
         stretch = STRETCH_PER_UNIT * detail / np.sqrt(steep.mean())
-        retry = attempt(network, np.where(steep, stretch, 1.0))
-        gain = _held_out_likelihood(retry) - _held_out_likelihood(best)
-        if best.uncertainty.independent_rows * gain > WINNING_MARGIN:
+        retry = attempt(best.scaling, network, np.where(steep, stretch, 1.0))
+        if _wins(retry, best):
             best, misfit, threshold = retry, misfit_across_groups(retry), SUSPECT
             kept = steep
         else:
@@ -95,6 +106,39 @@ def fit_with_retries(
     )
     posterior = replace(cast(Posterior, best.uncertainty), misfit=shares)
     return replace(best, uncertainty=posterior)
+
+
+def _gently(attempt: Attempt, scaling: Scaling, network: Network) -> Fit:
+    return attempt(scaling, network, np.ones(network.sizes[0]))
+
+
+def _on_better_scale(attempt: Attempt, plain: Fit) -> Fit:
+    if (design := with_link(plain)) is None:
+        return plain
+    linked = _gently(attempt, *design)
+    return linked if link_wins(linked, plain) else plain
+
+
+def _with_cycles(attempt: Attempt, best: Fit) -> tuple[Fit, Misfit]:
+    """Add the phase of each cycle that the residuals show, and say what is left."""
+    misfit = misfit_across_groups(best)
+    while misfit.by_feature.max() > CLEAR and len(best.scaling.cycles) < MOST_PERIODS:
+        if _unexplained(best).max() < NEGLIGIBLE:
+            break
+        if (cycle := find_cycle(best, int(misfit.by_feature.argmax()))) is None:
+            break
+        network = cast(Network, best.model).with_more_inputs(2)
+        retry = _gently(attempt, best.scaling.with_cycle(cycle), network)
+        if not _wins(retry, best):
+            break
+        best = _on_better_scale(attempt, retry)
+        misfit = misfit_across_groups(best)
+    return best, misfit
+
+
+def _wins(retry: Fit, best: Fit) -> bool:
+    gain = _held_out_likelihood(retry, best) - _held_out_likelihood(best, best)
+    return best.uncertainty.independent_rows * gain > WINNING_MARGIN
 
 
 def gross_misfit(fit: Fit, may_grow: bool) -> float:
@@ -129,7 +173,8 @@ def _steepened(
     return network, steep | np.pad(chosen, (0, len(network.ridges)))
 
 
-def _held_out_likelihood(fit: Fit) -> float:
-    """The logarithm, for each row."""
-    squares = fit.uncertainty.held_out_residuals() ** 2 @ fit.sample.precision
+def _held_out_likelihood(fit: Fit, judge: Fit) -> float:
+    """The logarithm, for each row. Under a link, errors count as the ``judge`` weighs them."""
+    precision = judge.precision if judge.model.multiplicative else judge.sample.precision
+    squares = np.vecdot(fit.uncertainty.held_out_residuals() ** 2, precision)
     return -np.log(squares + fit.rounding**2).sum() / 2

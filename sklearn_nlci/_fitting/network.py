@@ -20,6 +20,7 @@ from .assemble import assemble
 from .default_network import ample_units, fit_with_retries
 from .evidence import independent_inputs
 from .grouped_network import refine_with_groups, worst_design_effect
+from .linked_network import on_link_scale
 from .minimise import converge, distinct_ends, race
 from .noise import unlucky_squares
 from .record import Fit, Recipe
@@ -68,9 +69,13 @@ class NetworkRecipe(Recipe):
         else:
             network = self._network(scaling, self.hidden or (ample_units(distinct, scaling),))
             if self.alpha is None:
-                attempt = partial(self._fit_by_evidence, distinct, scaling, workers)
+                attempt = partial(self._fit_by_evidence, distinct, workers)
                 return fit_with_retries(
-                    attempt, network, self.n_init or N_MEMBERS, may_grow=self.hidden is None
+                    attempt,
+                    scaling,
+                    network,
+                    self.n_init or N_MEMBERS,
+                    may_grow=self.hidden is None,
                 )
             members = self._race(network, distinct, scaling, workers)
         # The textbook counts every row. Merging them only made the search cheaper.
@@ -146,9 +151,10 @@ class NetworkRecipe(Recipe):
         return training_problem(network, sample, scaling, sample.precision, penalty, lean=True)
 
     def _fit_by_evidence(
-        self, sample: Sample, scaling: Scaling, workers: Workers, network: Network, stretches: Array
+        self, sample: Sample, workers: Workers, scaling: Scaling, network: Network, stretches: Array
     ) -> Fit:
         problem = self._problem(network, sample, scaling)
+        problem = problem if network.link is None else on_link_scale(problem)
         effect, unlucky = worst_design_effect(sample, scaling), unlucky_squares(sample, scaling)
         stiffness = _first_stiffness(problem, scaling) if stretches.max() == 1 else 1.0
         trainer = Trainer(
@@ -156,9 +162,13 @@ class NetworkRecipe(Recipe):
         )
         starts = _starts(network, problem, self.n_init or N_MEMBERS, GENTLE, self.seed, stretches)
         members = trainer.explore(problem, starts)
+        precision = sample.precision
+        if network.link is not None:
+            weights = 1.0 if problem.weights is None else problem.weights[0]
+            precision = (weights / (network.link.scale * members.mean(problem.inputs))) ** 2
         del problem  # with a million rows, a second copy matters
         refine = partial(refine_with_groups, trainer, sample, scaling)
-        return assemble(self, sample, scaling, members, refine, workers, provisional=True)
+        return assemble(self, sample, scaling, members, refine, workers, provisional=precision)
 
     def _race(
         self, network: Network, sample: Sample, scaling: Scaling, workers: Workers

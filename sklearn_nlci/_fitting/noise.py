@@ -172,7 +172,9 @@ def _learn_powers(fit: MeanFit, output: int, all_rows: Rows, bounds: Array) -> t
         values = _corrected_residuals(fit, output)[used]
         fitters = [fit_copies_or_power]
         if np.isfinite(bounds[0]):
-            fitters.append(partial(fit_power_of_room, bounds=bounds))
+            fitters.append(
+                partial(fit_power_of_room, bounds=bounds, strays=not fit.model.multiplicative)
+            )
     laws: tuple[Law, ...] = ()
     for fitter in fitters:
         scale = relative_levels(laws, rows)
@@ -184,6 +186,8 @@ def _learn_powers(fit: MeanFit, output: int, all_rows: Rows, bounds: Array) -> t
 def held_out_means(fit: MeanFit, most_shift: float = MAX_HELD_OUT_SHIFT) -> Array:
     """Each row's prediction from the other rows, to first order."""
     shifts = fit.residuals * np.minimum(1 / fit.unexplained_share - 1, most_shift)
+    if fit.model.multiplicative:
+        return fit.fitted_values * np.exp(-np.tanh(shifts / fit.fitted_values))
     return np.subtract(fit.fitted_values, shifts, out=shifts)
 
 

@@ -65,12 +65,12 @@ class Trainer:
         of_inputs = self.network.decay_groups < self.network.sizes[0]
         penalty *= self.stiffness ** np.outer(np.sqrt((1 - leaning) / 2), of_inputs)
         starts = starts * np.minimum(prior_scales(self.network, leaning, self.stretches**0), 1)
-        members = Members(self.network, starts, penalty, 0, True, leanings=leaning)
+        members = Members(problem.model, starts, penalty, 0, True, leanings=leaning)
         n_rows = FIRST_ROWS
         members = self._run(problem, members, n_rows, first=True)
         while (n_rows := ROW_GROWTH * n_rows) < problem.inputs.shape[2]:
             members = self._run(problem, members, n_rows)
-        return members
+        return replace(members, model=self.network)
 
     def refine(self, problem: Problem, members: Members) -> Members:
         """Carry on with all rows, and end near a minimum for the last decay."""

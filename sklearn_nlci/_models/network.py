@@ -9,11 +9,13 @@ conditioned. The parameters are the layers' matrices in turn, each of shape
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 
 from .._solver.batch import Array, Order, apply, combine, empty_rows, gram, order_for, shared_sums
 from .._solver.model import Evaluation, Model
+from .link import Link
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Network(Model):
     # Fixed sums of the given inputs, which count as the last of the network's own. They add no
     # shape, but have their own weight decay: so units can be steep in one direction alone.
     ridges: tuple[tuple[float, ...], ...] = ()
+    link: Link | None = None  # without one, the outputs are the last sums
 
     standardised = True
 
@@ -43,7 +46,11 @@ class Network(Model):
 
     @property
     def n_linear(self) -> int:
-        return self.shapes[-1][0] if self.n_outputs == 1 else 0
+        return self.shapes[-1][0] if self.n_outputs == 1 and self.link is None else 0
+
+    @property
+    def multiplicative(self) -> bool:
+        return self.link is not None
 
     @property
     def lifted(self) -> bool:
@@ -56,6 +63,11 @@ class Network(Model):
     def with_ridge(self, direction: Array) -> Network:
         sizes = (self.sizes[0] + 1, *self.sizes[1:])
         return replace(self, sizes=sizes, ridges=(*self.ridges, tuple(direction.tolist())))
+
+    def with_more_inputs(self, count: int) -> Network:
+        """They follow the given ones, and have no part in any ridge."""
+        ridges = tuple(ridge + (0.0,) * count for ridge in self.ridges)
+        return replace(self, sizes=(self.sizes[0] + count, *self.sizes[1:]), ridges=ridges)
 
     def own_inputs(self, inputs: Array) -> Array:
         """``(..., n_inputs, n)`` given inputs, and then the ridges."""
@@ -212,7 +224,14 @@ class _ForwardPass(Evaluation):
         return self.features
 
     def values(self) -> Array:
+        return self._sums() if self.network.link is None else self._linked[0]
+
+    def _sums(self) -> Array:
         return combine(self.layers[-1], self.features, self.order)
+
+    @cached_property
+    def _linked(self) -> tuple[Array, Array]:
+        return cast(Link, self.network.link).values_and_slopes(self._sums())
 
     def jacobian(self) -> Array:
         n_problems, _, n_rows = self.features.shape
@@ -228,6 +247,10 @@ class _ForwardPass(Evaluation):
         # Back-propagation. A layer's bias row is the derivative by its units' sums.
         layers = [layer.astype(self.dtype, copy=False) for layer in self.layers]
         pull = layers[-1][:, int(self.network.intercept) :, :, None]
+        if self.network.link is not None:
+            gains = self._linked[1]
+            output *= gains[:, None, None]
+            pull = pull * gains[:, None]
         for depth in reversed(range(len(hidden))):
             units = self.signals[depth + 1][:, 1:, None]
             slope = units * units

@@ -136,12 +136,16 @@ def fit_power_of_mean(rows: Rows, residuals: Residuals, counts: bool) -> PowerOf
     )
 
 
-def fit_power_of_room(rows: Rows, residuals: Residuals, bounds: Array) -> PowerOfRoom | None:
+def fit_power_of_room(
+    rows: Rows, residuals: Residuals, bounds: Array, strays: bool
+) -> PowerOfRoom | None:
+    """If the fit never ``strays`` onto a bound, the power may hold down to its least mean."""
     blank = PowerOfRoom(np.empty(0), np.empty(0), np.empty(0), 0.0, bounds)
     size = blank.size(rows.mean)
     if not size.any():
         return None
-    blank = replace(blank, floors=ROOM_FLOORS * size.mean(), least_mean=float(size.min()))
+    floors = ROOM_FLOORS * size.mean() if strays else np.geomspace(size.min() / 3, size.mean(), 4)
+    blank = replace(blank, floors=floors, least_mean=float(size.min()))
     return blank.fitted(rows, residuals, _mean_slopes(blank), ROOM_MARGIN)
 
 

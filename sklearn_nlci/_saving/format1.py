@@ -40,7 +40,7 @@ def migrate(state: dict[str, Any]) -> dict[str, Any]:
             "stated_by": stated_by,
             "flat": flat,
         },
-        "units": {**_fields(fit["scaling"]), "warps": []},
+        "units": {**_fields(fit["scaling"]), "warps": [], "cycles": []},
         "model": _model(fit["recipe"], members),
         "solution": {
             "theta": members["theta"],
@@ -77,7 +77,13 @@ def _fields(record: dict[str, Any]) -> dict[str, Any]:
 def _model(recipe: dict[str, Any], members: dict[str, Any]) -> dict[str, Any]:
     model = members["model"]
     if model["record"] == "network":
-        return {"kind": "network", "sizes": model["sizes"], "ridges": (), **_fields(recipe)}
+        return {
+            "kind": "network",
+            "sizes": model["sizes"],
+            "ridges": (),
+            "link": None,
+            **_fields(recipe),
+        }
     names = parameter_names(model["func"], members["theta"].shape[1])
     whitening = {"origin": model["origin"], "axes": model["axes"]}
     calling = {"broadcasts": model["broadcasts"], "anchors": None}

@@ -13,6 +13,7 @@ from .._fitting.record import Fit, Recipe
 from .._models.calls import Anchors
 from .._models.curve import Curve
 from .._models.layout import Layout
+from .._models.link import Link
 from .._models.network import Network
 from .._models.parameters import Parameters
 from .._solver.batch import Array
@@ -35,11 +36,12 @@ def load_model(saved: dict[str, Any], sample: Sample, theta: Array) -> tuple[Rec
 
 
 def _save_network(fit: Fit) -> dict[str, Any]:
-    recipe = cast(NetworkRecipe, fit.recipe)
+    recipe, network = cast(NetworkRecipe, fit.recipe), cast(Network, fit.model)
     return {
         "kind": "network",
-        "sizes": cast(Network, fit.model).sizes,
-        "ridges": cast(Network, fit.model).ridges,
+        "sizes": network.sizes,
+        "ridges": network.ridges,
+        "link": network.link and network.link._asdict(),
         "hidden": recipe.hidden,
         "logistic": recipe.logistic,
         "intercept": recipe.intercept,
@@ -57,7 +59,8 @@ def _load_network(saved: dict[str, Any], settings: dict[str, Any]) -> tuple[Reci
         n_init=saved["n_init"],
         **settings,
     )
-    return recipe, Network(saved["sizes"], recipe.logistic, recipe.intercept, saved["ridges"])
+    link = saved["link"] and Link(**saved["link"])
+    return recipe, Network(saved["sizes"], recipe.logistic, recipe.intercept, saved["ridges"], link)
 
 
 def _save_curve(recipe: CurveRecipe, fit: Fit) -> dict[str, Any]:

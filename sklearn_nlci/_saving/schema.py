@@ -10,7 +10,7 @@ from typing import Any
 from .._data.groups import Groups
 from .._data.sample import Sample
 from .._data.scaling import Scaling
-from .._data.warps import Warp
+from .._data.warps import Cycle, Warp
 from .._fitting.grouped_noise import restored_groups
 from .._fitting.noise import textbook_shape
 from .._fitting.record import Fit
@@ -59,6 +59,7 @@ def save_fit(fit: Fit) -> Plain:
             "y_shift": scaling.y_shift,
             "y_scale": scaling.y_scale,
             "warps": [tuple(warp) for warp in scaling.warps],
+            "cycles": [tuple(cycle) for cycle in scaling.cycles],
         },
         "model": save_model(fit),
         "solution": {
@@ -82,7 +83,10 @@ def load_fit(saved: Plain) -> Fit:
         rows["X"], rows["Y"], rows["sigma"], rows["places"], rows["stated_by"], rows["flat"], groups
     )
     warps = tuple(Warp(*warp) for warp in units["warps"])
-    scaling = Scaling(units["x_shift"], units["x_scale"], units["y_shift"], units["y_scale"], warps)
+    cycles = tuple(Cycle(*cycle) for cycle in units["cycles"])
+    scaling = Scaling(
+        units["x_shift"], units["x_scale"], units["y_shift"], units["y_scale"], warps, cycles
+    )
     recipe, model = load_model(saved["model"], sample, solution["theta"])
     members = Members(
         model,

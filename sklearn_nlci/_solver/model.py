@@ -65,6 +65,11 @@ class Model(ABC):
         return 1
 
     @property
+    def multiplicative(self) -> bool:
+        """Whether its values are positive, and its effects in proportion to them."""
+        return False
+
+    @property
     def n_linear(self) -> int:
         """How many of the last parameters the solver should solve for exactly."""
         return 0

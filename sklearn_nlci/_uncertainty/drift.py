@@ -42,7 +42,7 @@ class Drift:
     limits: Array  # (2, n_inputs, 1) the least and the greatest of each input
     axes: Array  # (n_inputs, n_inputs) principal axes, as columns
     axis_limits: Array  # (2, n_inputs, 1)
-    slope_variance: Array  # (n_outputs, n_inputs) over the training rows
+    slope_variance: Array  # (n_outputs, n_inputs) over the training rows, in `_slope_units`
     ceiling: Array  # (n_outputs, 1) on the variance
     mean_error: Array  # (n_outputs, 1) the standard error of the overall mean
 
@@ -53,7 +53,8 @@ class Drift:
         tables = [X[part] for part in blocks(len(X), MANY_ROWS)]
         products = [inputs[0] @ inputs[0].T for inputs in map(scaled, tables)]
         axes = np.linalg.eigh(np.sum(products, axis=0))[1]
-        slope_variance = fit.typical_slopes().var(axis=2).T
+        units = _slope_units(members, fit.typical_inputs())
+        slope_variance = (fit.typical_slopes() / units).var(axis=2).T
         ceiling = (MOST_RANGES * np.ptp(fit.sample.Y, axis=0) / fit.scaling.y_scale)[:, None] ** 2
         mean_error = np.sqrt(variance / fit.sample.n_rows)[:, None]
         limits = _limits(scaled(table)[0] for table in tables)
@@ -70,6 +71,7 @@ class Drift:
         across = self.axes @ (along_axes - np.clip(along_axes, *self.axis_limits))
         onset = _onset(np.linalg.norm(across, axis=0))
         variance = self.slope_variance @ (PER_BEND * onset * across) ** 2
+        variance *= _slope_units(self.members, within[None]) ** 2
         if (outside := (within != inputs[0]).any(axis=0)).any():
             edge = within[:, outside]
             mean_error = self.mean_error * np.sqrt(noisiness(edge[None]))
@@ -92,6 +94,11 @@ class Drift:
         # At any distance, two deviations reach the tangent.
         lever = np.hypot(PER_DEPARTURE * HORIZON * onset, distance / 2)
         return (lever * (tangent - onwards)) ** 2 + distance**2 * of_slope
+
+
+def _slope_units(members: Members, inputs: Array) -> Array | float:
+    """Where effects multiply, slopes are in proportion to the mean."""
+    return members.mean(inputs) + np.finfo(float).tiny if members.model.multiplicative else 1.0
 
 
 def _onset(distance: Array) -> Array:

@@ -79,9 +79,12 @@ class MeanFit:
         """Residuals that each have about the variance s^2."""
         return self.residuals * np.sqrt(self.precision / self.unexplained_share)
 
+    def typical_inputs(self) -> Array:
+        return self.scaling.inputs(self.sample.X[spread_rows(self.sample.n_rows, SLOPE_ROWS)])
+
     def typical_slopes(self) -> Array:
         """`Members.slopes` along each input, at some of the training rows."""
-        inputs = self.scaling.inputs(self.sample.X[spread_rows(self.sample.n_rows, SLOPE_ROWS)])
+        inputs = self.typical_inputs()
         return self.members.slopes(inputs, np.eye(inputs.shape[1]))
 
     def whitened_jacobians(self) -> Iterator[tuple[slice, Array]]:

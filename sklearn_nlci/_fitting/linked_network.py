@@ -1,0 +1,85 @@
+"""Decide whether the network should model the logarithm of a positive mean.
+
+Where the noise grows with the mean over a wide range, the signal usually does too. A plain sum
+of units has one prior for the whole range: it flattens the top, where rows weigh least, and is
+far too unsure at the bottom. So such a fit is made again through a `Link`.
+"""
+
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from .._data.lazy_inputs import MANY_ROWS
+from .._data.scaling import Scaling
+from .._models.link import Link
+from .._models.network import Network
+from .._solver.batch import Array, spread_rows
+from .._solver.problem import Problem
+from .noise import LEAST_DOF, held_out_means
+from .record import Fit
+
+# A plain fit is off once the noise of its top fifth is about so many times that of its bottom one.
+NOISE_RANGE = 3.0
+# More zeros than this share are a stretch where the mean is zero, which a link never reaches.
+MOST_ZEROS = 0.1
+# What the link must lose in the log-likelihood of left-out rows to be refuted.
+REFUTED = 4.0
+# Where effects add and only the noise multiplies, the link leaves large means much less certain
+# than the plain fit does. It may have this many times the standard error.
+MOST_DOUBT = 1.15
+
+
+def with_link(plain: Fit) -> tuple[Scaling, Network] | None:
+    """The units and the network for a second fit, if that is worth trying."""
+    network, Y, support = cast(Network, plain.model), plain.sample.Y, plain.noise.support
+    if network.link is not None or not network.intercept:
+        return None
+    if (support.low != 0).any() or (np.mean(Y == 0, axis=0) > MOST_ZEROS).any():
+        return None
+    if plain.dof < LEAST_DOF or not (_noise_range(plain) > NOISE_RANGE).all():
+        return None
+    # Without a shift, the least responses keep their digits.
+    scaling = replace(plain.scaling, y_shift=np.zeros_like(plain.scaling.y_shift))
+    return scaling, replace(network, link=Link.standardising(scaling.targets(Y)[0]))
+
+
+def on_link_scale(problem: Problem) -> Problem:
+    """A nearly linear stand-in for a linked problem, in which the curve's shape is found."""
+    network = cast(Network, problem.model)
+    sums, weights = cast(Link, network.link).sums_of_targets(problem.targets), problem.weights
+    if weights is not None:
+        # Stated levels that follow the response are even on this scale.
+        logs, centred = np.log(weights), sums - sums.mean(axis=2, keepdims=True)
+        logs -= centred * (np.vecdot(logs, centred) / np.vecdot(centred, centred))[..., None]
+        weights = np.exp(logs - logs.mean())
+    return replace(problem, model=replace(network, link=None), targets=sums, weights=weights)
+
+
+def link_wins(linked: Fit, plain: Fit) -> bool:
+    """The noise gives it the benefit of the doubt, since few rows tell the two fits apart."""
+    gain = _held_out_likelihood(linked) - _held_out_likelihood(plain)
+    refuted = plain.uncertainty.independent_rows * gain < -REFUTED
+    return not refuted and (_mean_doubt(linked) < MOST_DOUBT * _mean_doubt(plain)).all()
+
+
+def _noise_range(fit: Fit) -> Array:
+    """For each output: the noise where the fit is in its top fifth, over that in its bottom one."""
+    rows = spread_rows(fit.sample.n_rows, MANY_ROWS)
+    inputs, means = fit.scaling.inputs(fit.sample.X[rows]), fit.fitted_values[:, rows]
+    logs = np.log(fit.noise_at(inputs, means, fit.sample.sigma[rows]))
+    bottom, *_, top = np.array_split(np.take_along_axis(logs, means.argsort(), axis=1), 5, axis=1)
+    return np.exp(top.mean(axis=1) - bottom.mean(axis=1))
+
+
+def _held_out_likelihood(fit: Fit) -> float:
+    """The logarithm for each row, under Laplace's law, which a long tail sways little."""
+    errors = np.abs(fit.uncertainty.held_out_residuals()) + fit.rounding
+    noise = fit.training_noise(held_out_means(fit))
+    return float(-np.log(noise).mean(axis=1).sum() - np.log(np.mean(errors / noise, axis=1)).sum())
+
+
+def _mean_doubt(fit: Fit) -> Array:
+    """For each output, the average standard error of a left-out row's mean."""
+    variances = fit.variance[:, None] * fit.leverage / (fit.precision * fit.unexplained_share)
+    return np.sqrt(variances).mean(axis=1)

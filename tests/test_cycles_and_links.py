@@ -1,0 +1,130 @@
+"""The default network on patterns that repeat, and on effects that multiply."""
+
+import pickle
+
+import numpy as np
+import pytest
+from cases import METHODS, covers, limits_by, width
+from numpy import exp, pi, sin
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.signal import lfilter
+from scipy.special import expit
+from scipy.stats import binom
+
+from sklearn_nlci import LogisticSumRegressor, NetworkRegressor
+from sklearn_nlci._models.link import Link
+from sklearn_nlci._models.network import Network
+
+DAYS = np.arange(400.0)
+
+
+def weekends(days):
+    return 10 + 2 * sin(2 * pi * days / 365) + 2 * (days % 7 > 4)
+
+
+def growth(seed, n_rows=150, spread=0.2):
+    rng = np.random.default_rng(seed)
+    X = rng.random((n_rows, 2))
+    mean = exp(X @ [5, 3])
+    return X, mean, mean * rng.lognormal(-(spread**2) / 2, spread, n_rows)
+
+
+def assert_covers(hits):
+    assert np.sum(hits) >= binom.ppf(0.001, len(hits), 0.95)
+
+
+def forward_pass(model, X, activation=expit):
+    signals = model.expand_features(X)
+    for weights, biases in zip(model.coefs_[:-1], model.intercepts_):
+        signals = activation(signals @ weights + biases)
+    return signals @ model.coefs_[-1] + model.intercepts_[-1]
+
+
+def test_weekends_are_covered_within_a_year_of_days_and_just_after_it():
+    hits = []
+    for seed in range(12):
+        y = np.random.default_rng(seed).normal(weekends(DAYS[:365]), 0.5)
+        model = LogisticSumRegressor(random_state=seed).fit(DAYS[:365, None], y)
+        assert_allclose(model.cycles_[0], (0, 7), atol=0.02)
+        saturdays = np.array([[33.0], [201], [369]])
+        limits = model.predict_interval(saturdays)
+        assert width(limits).max() < 2  # the weekend's own rise
+        hits.extend(covers(limits, weekends(saturdays[:, 0])))
+    assert_covers(hits)
+
+
+def test_days_and_weeks_are_both_found_in_timestamps():
+    rng, hours = np.random.default_rng(0), np.arange(24 * 42.0)
+    mean = sin(2 * pi * hours / 24) + 0.7 * sin(2 * pi * hours / 168)
+    X = np.column_stack([rng.random(len(hours)), 1.7e9 + 3600 * hours])
+    model = LogisticSumRegressor(random_state=0).fit(X, rng.normal(mean, 0.3))
+    assert_allclose(sorted(model.cycles_), [(1, 86_400), (1, 604_800)], rtol=0.01)
+    assert_allclose(forward_pass(model, X)[:, 0], model.predict(X), atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_errors_that_wander_are_not_taken_for_a_cycle():
+    for seed in range(6):
+        y = lfilter([1], [1, -0.8], np.random.default_rng(seed).normal(size=150))
+        assert LogisticSumRegressor(random_state=0).fit(DAYS[:150, None], y).cycles_ == []
+
+
+def test_both_ends_of_a_wide_range_get_limits_in_proportion():
+    corners, hits = np.array([[0.1, 0.1], [0.9, 0.9]]), []
+    truth = exp(corners @ [5, 3])
+    for seed in range(20):
+        X, _, y = growth(seed)
+        limits = LogisticSumRegressor(random_state=seed).fit(X, y).predict_interval(corners)
+        # Least squares on the logarithms gives a width of about 0.15 of the mean.
+        assert (width(limits) < 0.45 * truth).all()
+        hits.extend(covers(limits, truth))
+    assert_covers(hits)
+
+
+def test_a_multiplicative_fit_is_of_the_mean_and_not_the_median():
+    X, mean, y = growth(0, 2000, 0.7)
+    model = LogisticSumRegressor(random_state=0).fit(X, y)
+    assert model.multiplicative_
+    assert_allclose(np.mean(model.predict(X) / mean), 1, atol=0.06)  # the median's is 0.78
+
+
+def test_a_multiplicative_fit_does_not_explode_at_a_far_row():
+    X, _, y = growth(0)
+    model, far = LogisticSumRegressor(random_state=0).fit(X, y), [[3, 3], [100, 100]]
+    assert model.predict(far).max() <= 3.001 * y.max()
+    assert model.predict_interval(far, kind="prediction").max() < 20 * y.max()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_agrees_on_a_multiplicative_fit(method):
+    X, _, y = growth(1)
+    model = LogisticSumRegressor(random_state=0).fit(X, y)
+    rows = [[0.1, 0.1], [0.5, 0.5], [0.9, 0.9]]
+    assert_allclose(limits_by(model, rows, method), limits_by(model, rows, "delta"), rtol=0.25)
+
+
+@pytest.mark.parametrize("n_outputs", [1, 2])
+@pytest.mark.parametrize(
+    ("model", "activation"),
+    [(LogisticSumRegressor(), expit), (NetworkRegressor((4, 3), n_init=1), np.tanh)],
+)
+def test_the_link_is_an_ordinary_layer_of_the_weights(model, activation, n_outputs):
+    X, mean, y = growth(2)
+    Y = np.column_stack([y, np.random.default_rng(0).gamma(25, mean**0.7)])[:, :n_outputs]
+    model.set_params(random_state=0).fit(X, Y)
+    assert model.multiplicative_
+    expected = model.predict(2 * X).reshape(len(X), -1)
+    assert_allclose(forward_pass(model, 2 * X, activation), expected, rtol=1e-7)
+    loaded = pickle.loads(pickle.dumps(model))
+    assert_array_equal(loaded.predict_interval(X), model.predict_interval(X))
+
+
+def test_the_link_follows_the_exponential_and_has_the_right_derivatives():
+    rng = np.random.default_rng(0)
+    link = Link.standardising(targets := rng.lognormal(0, 3, (2, 50)))
+    assert_allclose(link.values_and_slopes(link.sums_of_targets(targets))[0], targets, rtol=0.005)
+    network, inputs = Network((2, 3, 2), True, True, link=link), rng.normal(size=(1, 2, 5))
+    theta, steps = rng.normal(size=(1, network.n_params)), 1e-6 * np.eye(network.n_params)
+    above, below = (network.evaluate(theta + own, inputs).values() for own in (steps, -steps))
+    jacobian = network.evaluate(theta, inputs).jacobian()[0]
+    assert_allclose(jacobian, (above - below) / 2e-6, rtol=1e-5, atol=1e-6)
