@@ -43,6 +43,10 @@ def summarise(analysis: Analysis, method: str) -> Summary:
         "Groups": describe_groups(fit),
         "Parameters": f"{fit.model.n_params} ({fit.effective_params:.1f} effective)",
         "Networks averaged": None if identified else len(members.theta),
+        "Cycles": "; ".join(
+            f"period {period:.5g} in feature {j}" for j, period in fit.scaling.cycles
+        ),
+        "Effects": "multiply" if fit.model.multiplicative else None,
         "Degrees of freedom": f"{max(fit.residual_dof, 0):.4g}",
         "Residual sum of squares": _numbers(stated_rss(fit)),
         "Noise standard deviation": f"{_numbers(fit.typical_noise())} ({shape})",

@@ -122,10 +122,8 @@ def _on_better_scale(attempt: Attempt, plain: Fit) -> Fit:
 def _with_cycles(attempt: Attempt, best: Fit) -> tuple[Fit, Misfit]:
     """Add the phase of each cycle that the residuals show, and say what is left."""
     misfit = misfit_across_groups(best)
-    while misfit.by_feature.max() > CLEAR and len(best.scaling.cycles) < MOST_PERIODS:
-        if _unexplained(best).max() < NEGLIGIBLE:
-            break
-        if (cycle := find_cycle(best, int(misfit.by_feature.argmax()))) is None:
+    while len(best.scaling.cycles) < MOST_PERIODS and _unexplained(best).max() > NEGLIGIBLE:
+        if (cycle := find_cycle(best, np.flatnonzero(misfit.by_feature > CLEAR))) is None:
             break
         network = cast(Network, best.model).with_more_inputs(2)
         retry = _gently(attempt, best.scaling.with_cycle(cycle), network)

@@ -19,10 +19,12 @@ from .._noise.law import Law, Rows, levels_by_output, relative_levels
 from .._noise.noise import Noise
 from .._noise.powers import (
     Residuals,
+    echo_the_response,
     fit_copies_or_power,
     fit_power_of_mean,
     fit_power_of_room,
     fit_power_of_sigma,
+    ignoring_sigma,
     look_like_counts,
 )
 from .._noise.shapes import Textbook, fit_tails
@@ -170,7 +172,9 @@ def _learn_powers(fit: MeanFit, output: int, all_rows: Rows, bounds: Array) -> t
         fitters = [fit_power_of_sigma, partial(fit_power_of_mean, counts=counts)]
     else:
         values = _corrected_residuals(fit, output)[used]
-        fitters = [fit_copies_or_power]
+        # Such levels would weigh up the rows that came out low. The laws of the mean replace them.
+        echo = echo_the_response(rows.sigma, fit.sample.Y[used, output])
+        fitters = [ignoring_sigma if echo else fit_copies_or_power]
         if np.isfinite(bounds[0]):
             fitters.append(
                 partial(fit_power_of_room, bounds=bounds, strays=not fit.model.multiplicative)

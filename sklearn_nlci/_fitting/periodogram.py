@@ -15,7 +15,7 @@ from scipy.fft import next_fast_len, rfft
 from .._solver.batch import Array
 
 # Waves are sought up to this many cycles, as in ten years of hours, each with so many rows.
-MOST_CYCLES, ROWS_PER_CYCLE = 4000, 3
+MOST_CYCLES, ROWS_PER_CYCLE = 4000, 2
 # Past this many cycles each octave is as likely as the last, so that fast waves, which are many,
 # hide no slow one.
 SLOW_CYCLES = 30
@@ -31,7 +31,6 @@ def periodogram(inputs: Array, residuals: Array, most_cycles: float) -> tuple[Ar
     From ``(n_features, n)`` inputs and ``(k, n)`` residuals.
     """
     n_features, n = inputs.shape
-    most_cycles = min(most_cycles, n / ROWS_PER_CYCLE)
     n_bins = next_fast_len(int(BINS_PER_CYCLE * max(most_cycles, SLOW_CYCLES)), real=True)
     places = inputs - inputs.min(axis=1, keepdims=True)
     places /= np.maximum(places.max(axis=1, keepdims=True), np.finfo(float).tiny)
@@ -51,6 +50,8 @@ def strongest_waves(inputs: Array, residuals: Array) -> tuple[Array, float]:
 
     Also how many independent looks the search along one feature amounts to.
     """
-    cycles, energies = periodogram(inputs, residuals, MOST_CYCLES)
+    cycles, energies = periodogram(
+        inputs, residuals, min(MOST_CYCLES, inputs.shape[1] / ROWS_PER_CYCLE)
+    )
     weights = np.minimum(SLOW_CYCLES / cycles, 1)
     return np.max(energies + 2 * np.log(weights), axis=2), float(weights.sum())

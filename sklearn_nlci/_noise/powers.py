@@ -44,6 +44,8 @@ ROOM_MARGIN = 1.0
 LEAST_SCORE = 1.0
 # Each tail of Pearson's test, which so rejects 1% of true counts.
 POISSON_TAIL = 0.005
+# Levels that are known apart from y hardly rise in its very order for this many steps.
+ECHOING_STEPS = 10
 # A term that varies less than this is constant but for rounding.
 CONSTANT_TERM = 1e-9
 # A column that keeps less of its square than this has lost too many digits to normal equations.
@@ -194,6 +196,17 @@ def fit_copies_or_power(rows: Rows, residuals: Residuals) -> PowerOfSigma | None
     blank = PowerOfSigma(np.empty(0), np.empty(0))
     copies = blank.fitted(rows, residuals, -np.ones((1, 1)), margin=0.0) if whole else None
     return copies or fit_power_of_sigma(rows, residuals)
+
+
+def echo_the_response(sigma: Array, y: Array) -> bool:
+    """Whether the stated levels were worked out from y, as by ``0.1 * y`` or ``sqrt(y)``."""
+    steps = np.diff(sigma[np.lexsort((sigma, y))])
+    return bool((steps >= 0).all() and np.count_nonzero(steps) >= ECHOING_STEPS)
+
+
+def ignoring_sigma(rows: Rows, residuals: Residuals) -> PowerOfSigma | None:
+    blank = PowerOfSigma(np.empty(0), np.empty(0))
+    return blank.fitted(rows, residuals, -np.ones((1, 1)), margin=-np.inf)
 
 
 def look_like_counts(y: Array, mean: Array, dof: float) -> bool:

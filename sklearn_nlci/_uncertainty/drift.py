@@ -5,7 +5,8 @@ input, units level off where the truth need not. The doubt there is the network'
 its own tangent at the edge, and a change of slope: one too slight for the data to show, or one
 that carries on a steepening towards that edge. And where inputs move together, the data say
 nothing of the bends across them. So outside the range along each principal axis, the slopes may
-differ as much as they do within the data. Both are zero at every training row, and bounded.
+differ as much as they do within the data. So may a cycle's pattern, past the range of its feature.
+All are zero at every training row, and bounded.
 """
 
 from collections.abc import Callable, Iterable
@@ -34,6 +35,8 @@ HORIZON = 1.0
 MOST_RANGES = 1.0
 # The deviation off the principal axes, over what a sudden change of slope would give.
 PER_BEND = 0.8
+# A pattern that changes along its feature changes fastest at the ends, where units understate it.
+PER_CHANGE_OF_PATTERN = 2.0
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class Drift:
     axes: Array  # (n_inputs, n_inputs) principal axes, as columns
     axis_limits: Array  # (2, n_inputs, 1)
     slope_variance: Array  # (n_outputs, n_inputs) over the training rows, in `_slope_units`
+    repeating: Array  # (n_inputs, 1) flags for the features that have a cycle
     ceiling: Array  # (n_outputs, 1) on the variance
     mean_error: Array  # (n_outputs, 1) the standard error of the overall mean
 
@@ -59,7 +63,17 @@ class Drift:
         mean_error = np.sqrt(variance / fit.sample.n_rows)[:, None]
         limits = _limits(scaled(table)[0] for table in tables)
         axis_limits = _limits(axes.T @ scaled(table)[0] for table in tables)
-        return cls(members, limits, axes, axis_limits, slope_variance, ceiling, mean_error)
+        repeating = np.isin(range(len(axes)), [cycle.feature for cycle in fit.scaling.cycles])
+        return cls(
+            members,
+            limits,
+            axes,
+            axis_limits,
+            slope_variance,
+            repeating[:, None],
+            ceiling,
+            mean_error,
+        )
 
     def variance(self, inputs: Array, noisiness: Callable[[Array], Array]) -> Array:
         """``(n_outputs, n)``, at ``(1, n_inputs, n)`` inputs.
@@ -70,7 +84,8 @@ class Drift:
         along_axes = self.axes.T @ within
         across = self.axes @ (along_axes - np.clip(along_axes, *self.axis_limits))
         onset = _onset(np.linalg.norm(across, axis=0))
-        variance = self.slope_variance @ (PER_BEND * onset * across) ** 2
+        onwards = PER_CHANGE_OF_PATTERN * np.where(self.repeating, inputs[0] - within, 0)
+        variance = self.slope_variance @ ((PER_BEND * onset * across) ** 2 + onwards**2)
         variance *= _slope_units(self.members, within[None]) ** 2
         if (outside := (within != inputs[0]).any(axis=0)).any():
             edge = within[:, outside]
