@@ -60,7 +60,7 @@ class Scaling:
     def features(self) -> list[int]:
         """The feature behind each of the model's inputs."""
         added = [warp.feature for warp in self.warps]
-        added += [*[cycle.feature] * 2 for cycle in self.cycles]
+        added += [cycle.feature for cycle in self.cycles for _ in ("cosine", "sine")]
         return [*range(len(self.x_scale) - len(added)), *added]
 
     @property

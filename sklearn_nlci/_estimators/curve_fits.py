@@ -6,7 +6,6 @@ from functools import cached_property, partial
 from typing import Any, cast
 
 import numpy as np
-lazy import pandas as pd
 
 from .._data.curves import Curves
 from .._fitting.curve import CurveRecipe
@@ -175,6 +174,8 @@ class CurveFits:
         table : pandas.DataFrame
             A row for each label. A parameter ``k`` has columns ``k``, ``k_lower`` and ``k_upper``.
         """
+        import pandas as pd  # optional
+
         limits = self.parameter_interval(method, confidence_level=confidence_level)
         columns = []
         for name, values, (lower, upper) in zip(

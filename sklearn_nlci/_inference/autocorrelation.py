@@ -9,7 +9,6 @@ Buhlmann, P. (1997). Sieve bootstrap for time series. Bernoulli, 3, 123-148.
 """
 
 import numpy as np
-lazy from scipy.signal import lfilter
 
 from .._solver.batch import Array
 
@@ -47,4 +46,6 @@ def recent_sums(errors: Array) -> Array:
 def filtered(
     numerator: list[float], denominator: list[float], values: Array, axis: int = -1
 ) -> Array:
+    from scipy.signal import lfilter  # slow to import
+
     return lfilter(numerator, denominator, values, axis)

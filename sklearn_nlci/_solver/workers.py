@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from joblib import Parallel, delayed
-lazy from tqdm.auto import tqdm
 
 from .threads import numerical_work
 
@@ -39,6 +38,8 @@ class Workers:
         with numerical_work():
             if not self.verbose:
                 return list(Parallel(n_jobs=n_jobs, prefer=self.prefer)(calls))
+            from tqdm.auto import tqdm  # slow to import
+
             with tqdm(total=len(tasks), desc=label) as bar:
                 return list(_ParallelWithBar(bar, n_jobs, self.prefer)(calls))
 

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-lazy import pandas as pd
 
 from .._estimators import validation as check
 from .._estimators.calibration import InverseOptions, Scales, calibrate
@@ -119,6 +118,8 @@ class _WrappedScales(Scales):
         columns = {k: np.full(len(x), value) for k, value in setting.held.items()}
         ordered = [columns.get(k, x) for k in range(len(columns) + 1)]
         if hasattr(self.estimator, "feature_names_in_"):
+            import pandas as pd
+
             table = pd.DataFrame(dict(zip(self.estimator.feature_names_in_, ordered)))
         else:
             has_text = any(column.dtype.kind in "UO" for column in ordered)

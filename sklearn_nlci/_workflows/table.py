@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from numpy.typing import ArrayLike
-lazy import pandas as pd
 
 
 class Tabular(ABC):
@@ -17,6 +16,8 @@ class Tabular(ABC):
 
     def to_frame(self) -> Any:
         """The result as a pandas DataFrame."""
+        import pandas as pd
+
         return pd.DataFrame(self.to_dict())
 
     def _printed_columns(self) -> Mapping[str, ArrayLike]:

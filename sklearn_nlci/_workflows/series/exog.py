@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import check_array
-lazy import pandas as pd
 
 from ..._estimators.reporting import warn
 from ..._estimators.validation import masked_as_nan
@@ -87,5 +86,7 @@ def _same_time(found: Any, expected: Any) -> bool:
     if isinstance(expected, float) and isinstance(found, float):
         return bool(np.isclose(found, expected, rtol=1e-9))
     if hasattr(expected, "to_pydatetime") and not hasattr(found, "to_pydatetime"):
+        import pandas as pd
+
         found = pd.to_datetime(str(found), errors="coerce")  # forecasts continue ISO text as dates
     return bool(found == expected)

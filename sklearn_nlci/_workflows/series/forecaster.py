@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.utils.validation import check_is_fitted
-lazy import pandas as pd
 
 from ..._estimators import validation as check
 from ..._estimators.reporting import reported
@@ -179,6 +178,8 @@ class Forecaster(Saved, MetaEstimatorMixin, BaseEstimator):
             means = reported(winsorised_means(paths, self._series.values), replicates)
         if self._clock is None:
             return means
+        import pandas as pd
+
         return pd.Series(means, index=self._future_index(steps), name=self._name)
 
     def predict_interval(
@@ -226,6 +227,8 @@ class Forecaster(Saved, MetaEstimatorMixin, BaseEstimator):
         limits = reported(limits, replicates)
         if self._clock is None:
             return limits
+        import pandas as pd
+
         return pd.DataFrame(limits, index=self._future_index(steps), columns=["lower", "upper"])
 
     def sample_paths(
@@ -274,6 +277,8 @@ class Forecaster(Saved, MetaEstimatorMixin, BaseEstimator):
         paths = reported(paths.T[:n_paths], replicates)
         if self._clock is None:
             return paths
+        import pandas as pd
+
         return pd.DataFrame(paths, columns=self._future_index(steps))
 
     @property
@@ -305,5 +310,7 @@ class Forecaster(Saved, MetaEstimatorMixin, BaseEstimator):
         return np.vstack([past, future])
 
     def _future_index(self, steps: int) -> Any:
+        import pandas as pd
+
         last, step = self._clock  # type: ignore[misc]
         return pd.Index([last[0] + step * k for k in range(1, steps + 1)], name=last.name)

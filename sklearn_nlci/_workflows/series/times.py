@@ -8,7 +8,6 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-lazy import pandas as pd
 
 SEPARATOR = re.compile(
     r"""
@@ -60,6 +59,8 @@ def _readings(series: Any) -> tuple[list[Any], bool]:
     """The ways to read the index as times, and whether it says itself which is right."""
     if not hasattr(series, "iloc") or len(series) < 3:
         return [], False
+    import pandas as pd
+
     index = series.index
     if isinstance(index, pd.CategoricalIndex):
         index = pd.Index(index.tolist())
@@ -75,6 +76,8 @@ def _readings(series: Any) -> tuple[list[Any], bool]:
 
 def _text_readings(labels: Any) -> Iterator[Any]:
     """Every format that fits all the labels: 01/02/2020 may be in January or in February."""
+    import pandas as pd
+
     if labels.str.fullmatch(r"\d{4}[- ]?Q[1-4]|Q[1-4][- ]?\d{4}").all():
         quarters = [re.sub(r"(Q\d)(\d{4})", r"\2\1", re.sub("[- ]", "", text)) for text in labels]
         yield pd.PeriodIndex(quarters, freq="Q")
@@ -87,6 +90,8 @@ def _text_readings(labels: Any) -> Iterator[Any]:
 
 def _even_step(index: Any) -> Any:
     """The step of a rising index, or None if its steps differ."""
+    import pandas as pd
+
     if isinstance(index, pd.DatetimeIndex):
         if frequency := index.freq or pd.DatetimeIndex(index, freq="infer").freq:
             return frequency
