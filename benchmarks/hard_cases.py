@@ -80,6 +80,14 @@ CASES = {
     "12 cycles, 1,000 rows": Case(uniform(1000), cycles(12), normal_noise(0.3)),
     "sin(x) up to 60": Case(uniform(600, 60), lambda X: sin(X[:, 0]), normal_noise(0.1)),
     "5 cycles, 4 idle inputs": Case(lambda rng: rng.random((300, 5)), cycles(5), normal_noise(0.3)),
+    "weekends in a year of days": Case(
+        lambda rng: rng.permutation(365)[:, None],
+        lambda X: 2 * sin(2 * pi * X[:, 0] / 365) + 2 * (X[:, 0] % 7 > 4),
+        normal_noise(0.5),
+    ),
+    "a chirp of 8 cycles": Case(
+        uniform(300), lambda X: sin(8 * pi * X[:, 0] * (1 + X[:, 0])), normal_noise(0.3)
+    ),
     "wave across 2 of 6 inputs": Case(
         lambda rng: rng.random((250, 6)),
         lambda X: sin(2 * pi * (2 * X[:, 0] - 3 * X[:, 1])) + X[:, 2],
@@ -117,6 +125,12 @@ CASES = {
         uniform(300),
         lambda X: exp(2 * X[:, 0]),
         lambda rng, mean: mean * rng.lognormal(-0.32, 0.8, len(mean)),
+    ),
+    "growth by 3,000, its top fifth": Case(
+        uniform(200),
+        lambda X: exp(8 * X[:, 0]),
+        lambda rng, mean: mean * rng.gamma(25, 0.04, len(mean)),
+        queries=GRID[40:],
     ),
     "two arms, exponential y": Case(
         lambda rng: np.arange(2000.0)[:, None] % 2,

@@ -62,6 +62,43 @@ def test_days_and_weeks_are_both_found_in_timestamps():
     assert_allclose(forward_pass(model, X)[:, 0], model.predict(X), atol=1e-6)
 
 
+@pytest.mark.parametrize("pattern", [[1, -1], [1, -1, 2, -2], [0] * 6 + [-3], [0] * 11 + [3]])
+def test_a_pattern_of_any_shape_gets_its_whole_period(pattern):
+    mean = np.resize(pattern, 240)
+    y = np.random.default_rng(0).normal(mean, 0.4)
+    model = LogisticSumRegressor(random_state=0).fit(DAYS[:240, None], y)
+    assert_allclose(model.cycles_, [(0, len(pattern))])
+    assert np.std(model.predict(DAYS[:240, None]) - mean) < 0.2
+    assert f"period {len(pattern)} in feature 0" in model.summary()
+
+
+def test_office_hours_say_nothing_of_the_night():
+    hours = np.arange(480.0)
+    hours, nights = hours[(hours % 24 >= 8) & (hours % 24 < 18)], np.array([[123.0], [243]])
+    for seed in range(6):
+        y = np.random.default_rng(seed).normal(4 * sin(2 * pi * (hours - 9) / 24), 0.5)
+        model = LogisticSumRegressor(random_state=seed).fit(hours[:, None], y)
+        assert_allclose(model.cycles_, [(0, 24)], rtol=0.01)
+        assert covers(model.predict_interval(nights), -4).all()
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_period_that_drifts_is_covered_beyond_the_data():
+    mean, hits = 2 * sin(2 * pi * DAYS / 12 * (1 + DAYS / 4000)), []
+    for seed in range(8):
+        y = np.random.default_rng(seed).normal(mean[:240], 0.5)
+        model, ahead = LogisticSumRegressor(random_state=seed), [250 + seed, 260 + seed]
+        model.fit(DAYS[:240, None], y)
+        hits.extend(covers(model.predict_interval(DAYS[ahead, None]), mean[ahead]))
+    assert_covers(hits)
+
+
+def test_a_sigma_that_was_worked_out_from_y_does_not_pull_the_mean_down():
+    X, mean, y = growth(0, 1000, 0.3)
+    model = LogisticSumRegressor(random_state=0).fit(X, y, sigma=0.3 * y)
+    assert_allclose(np.mean(model.predict(X) / mean), 1, atol=0.03)  # its weights give 0.84
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_errors_that_wander_are_not_taken_for_a_cycle():
     for seed in range(6):

@@ -73,7 +73,9 @@ def assemble(
         return _assess(recipe, linearise_fit(sample, scaling, members, precision, workers))
 
     precision = sample.precision if provisional is None else provisional
-    fit = _assess(recipe, linearise_fit(sample, scaling, members, precision, workers, known))
+    mean = linearise_fit(sample, scaling, members, precision, workers, known)
+    fit = _assess(recipe, mean, hasty=provisional is not None)
+    del mean
     settled = SETTLED_UNDER_DECAY if members.penalty.any() else SETTLED
     # Under "auto" a parametric model keeps the estimates of plain least squares.
     for _ in range(0 if recipe.noise == "auto" and is_parametric(fit) else MAX_ROUNDS):
@@ -108,7 +110,7 @@ def _finished(recipe: Recipe, fit: Fit) -> Fit:
     return Fit.of(recipe, fit.noise, posterior)
 
 
-def _assess(recipe: Recipe, mean: MeanFit) -> Fit:
+def _assess(recipe: Recipe, mean: MeanFit, hasty: bool = False) -> Fit:
     """Estimate the noise. The uncertainty is that of least squares, for the time being."""
     if recipe.absolute_sigma:
         known = KnownNoise.of(mean)
@@ -129,7 +131,7 @@ def _assess(recipe: Recipe, mean: MeanFit) -> Fit:
     if free:
         squares += unlucky_squares(mean.sample, mean.scaling)
     uncertainty = Classical(mean, np.maximum(squares / dofs, mean.rounding**2), dof)
-    noise = learn_noise(recipe.noise, uncertainty, dofs, free)
+    noise = learn_noise(recipe.noise, uncertainty, dofs, free, hasty)
     if mean.sample.groups is not None and recipe.noise == "auto":
         noise = without_chance_laws(mean, noise)
     return Fit.of(recipe, noise, uncertainty)

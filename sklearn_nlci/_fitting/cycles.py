@@ -14,13 +14,13 @@ from scipy.optimize import minimize_scalar
 from scipy.special import chdtrc, fdtrc
 
 from .._data.neighbours import normal_scores
-from .._data.warps import Cycle
+from .._data.warps import Cycle, bulk_of
 from .._solver.batch import Array, spread_rows
 from .._uncertainty.mean_fit import MeanFit
 from .periodogram import MOST_CYCLES, PADDING, periodogram
 
-# Fewer turns do not show that a pattern repeats.
-FEWEST_CYCLES = 3.5
+# Fewer turns do not show that a pattern repeats: in the range of all the rows, and of their bulk.
+FEWEST_CYCLES, FEWEST_IN_BULK = 3.5, 3.0
 # Enough for each of the most cycles that are sought.
 MOST_ROWS = 30_000
 # Folds are up to this many steps long, as a day's half hours or a year's weeks are.
@@ -51,7 +51,9 @@ def find_cycle(fit: MeanFit, wavy: Array) -> Cycle | None:
         if feature in wavy:
             candidates += _strongest_wave(places, scores, most)
         for output, lines in candidates:
-            if _stand_clear(lines, places, scores[output], most):
+            # Far rows add turns that few rows see.
+            repeats = lines[0] * np.ptp(bulk_of(np.sort(places))) > FEWEST_IN_BULK
+            if repeats and _stand_clear(lines, places, scores[output], most):
                 n_cycles = lines[0] / _unrefuted_multiple(places, lines[0])
                 return Cycle(feature, float(np.ptp(values) / n_cycles))
     return None

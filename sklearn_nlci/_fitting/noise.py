@@ -51,10 +51,11 @@ LEVERAGE_POWER, LEVERAGE_POWER_UNDER_DECAY = 0.5, 0.85
 MAX_HELD_OUT_SHIFT = 10
 
 
-def learn_noise(choice: str, plain: Uncertainty, dofs: Array, free: bool) -> Noise:
+def learn_noise(choice: str, plain: Uncertainty, dofs: Array, free: bool, hasty: bool) -> Noise:
     """``choice`` is the ``noise`` parameter, and ``dofs`` are each output's.
 
-    Only a ``free`` model, whose form is not trusted, gets bounds and far tails.
+    Only a ``free`` model, whose form is not trusted, gets bounds and far tails. ``hasty`` noise
+    only sets the weights of a next fit, so it needs no shape, and may miss a faint law.
     """
     fit = plain.mean
     visible = plain.variance >= (LEAST_VISIBLE_NOISE * fit.rounding) ** 2
@@ -67,7 +68,9 @@ def learn_noise(choice: str, plain: Uncertainty, dofs: Array, free: bool) -> Noi
     all_rows = fit.noise_rows()
     laws, held_out_ratio = zip(
         *(
-            _learn_laws(choice if visible[output] else "constant", plain, output, rows, support)
+            _learn_laws(
+                choice if visible[output] else "constant", plain, output, rows, support, hasty
+            )
             for output, rows in enumerate(all_rows)
         )
     )
@@ -77,7 +80,7 @@ def learn_noise(choice: str, plain: Uncertainty, dofs: Array, free: bool) -> Noi
     errors = fit.residuals / scales
     unlucky = unlucky_squares(fit.sample, fit.scaling) / np.mean(scales**2, axis=1) if free else 0
     levels = np.maximum(np.sqrt((np.sum(errors**2, axis=1) + unlucky) / dofs), fit.rounding)
-    if not any(laws) and not fit.members.penalty.any():
+    if hasty or not (any(laws) or fit.members.penalty.any()):
         return Noise(levels, laws, textbook_shape(plain), support)
 
     errors /= np.sqrt(fit.unexplained_share)
@@ -112,7 +115,7 @@ def textbook_shape(uncertainty: Uncertainty) -> Textbook:
 
 
 def _learn_laws(
-    choice: str, plain: Uncertainty, output: int, rows: Rows, support: Support
+    choice: str, plain: Uncertainty, output: int, rows: Rows, support: Support, hasty: bool
 ) -> tuple[tuple[Law, ...], Array]:
     """One output's laws; and each row's level without that row, over its level with it."""
     fit, unchanged = plain.mean, np.ones_like(rows.mean)
@@ -124,7 +127,7 @@ def _learn_laws(
         sample, precision = fit.sample.subset(informative), fit.precision[:, informative]
         rest = linearise_fit(sample, fit.scaling, fit.members, precision, SERIAL)
         plain = replace(plain, mean=rest, dof=plain.dof - np.count_nonzero(~informative))
-        return _learn_laws(choice, plain, 0, rest.noise_rows()[0], support)[0], unchanged
+        return _learn_laws(choice, plain, 0, rest.noise_rows()[0], support, hasty)[0], unchanged
     # A flexible fit follows a large response, which would then seem to explain its own noise.
     seen = rows if is_parametric(fit) else rows._replace(mean=held_out_means(fit)[output])
     bounds = fit.scaling.targets(np.array([support.low, support.high]))[0, output]
@@ -136,9 +139,10 @@ def _learn_laws(
     errors, forced = _corrected_residuals(fit, output) / scale, choice == "varying" and not laws
     if support.binary[output] and not forced:
         return laws, own_ratio  # its mean settles its variance
-    if is_parametric(fit) and not forced and not may_vary_smoothly(rows, errors):
-        return laws, unchanged
-    smooth = fit_smooth_law(rows if is_parametric(fit) else _blurred(seen, plain, output), errors)
+    rows = rows if is_parametric(fit) else _blurred(seen, plain, output)
+    if (hasty or is_parametric(fit)) and not forced and not may_vary_smoothly(rows, errors):
+        return laws, own_ratio
+    smooth = fit_smooth_law(rows, errors)
     if forced or smooth.surplus > PARAMETRIC_SURPLUS * is_parametric(fit):
         return (*laws, smooth.law), smooth.held_out_ratio * own_ratio
     return laws, own_ratio
