@@ -72,6 +72,12 @@ def test_a_pattern_of_any_shape_gets_its_whole_period(pattern):
     assert f"period {len(pattern)} in feature 0" in model.summary()
 
 
+def test_a_wave_keeps_its_own_period_on_a_grid_and_beside_a_far_row():
+    X, y = np.r_[DAYS[:199], 1e6][:, None], np.random.default_rng(0).normal(sin(DAYS[:200]), 0.2)
+    model = LogisticSumRegressor(random_state=0).fit(X, np.column_stack([y, 0 * y]))
+    assert_allclose(model.cycles_, [(0, 2 * pi)], rtol=0.002)
+
+
 def test_office_hours_say_nothing_of_the_night():
     hours = np.arange(480.0)
     hours, nights = hours[(hours % 24 >= 8) & (hours % 24 < 18)], np.array([[123.0], [243]])

@@ -7,7 +7,7 @@ Elsewhere it is the strongest wave. Dependent errors spread their energy over a 
 frequencies, so a candidate counts only if its lines stand clear of their surroundings.
 """
 
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -36,59 +36,100 @@ FALSE_ALARMS = 1e-3
 UNREPEATED, MOST_MULTIPLE = 1.5, 12
 
 
-def find_cycle(fit: MeanFit, wavy: Array) -> Cycle | None:
-    """``wavy`` are the features along which the residuals clearly have some structure."""
+class _Candidate(NamedTuple):
+    surprise: float  # about the negative logarithm of its chance
+    output: int
+    lines: Array  # the numbers of cycles of its harmonics
+
+
+def find_cycle(fit: MeanFit, outputs: Array, wavy: Array) -> Cycle | None:
+    """In some ``outputs``. Along the ``wavy`` features, the residuals clearly have structure."""
     rows = spread_rows(fit.sample.n_rows, MOST_ROWS)
-    X, scores = fit.sample.X[rows], normal_scores(fit.standardised_residuals[:, rows])
-    for feature, x in enumerate(X.T):
-        gaps = np.diff(values := np.unique(x))
-        if len(gaps) < 2 * FEWEST_CYCLES:
-            continue
-        places, n_steps = (x - values[0]) / np.ptp(values), np.ptp(values) / np.median(gaps)
-        # Faster than this, a wave is an alias of a slower one.
-        most = min(n_steps / 2, MOST_CYCLES)
-        candidates = [*_best_fold(places, gaps, scores)]
-        if feature in wavy:
-            candidates += _strongest_wave(places, scores, most)
-        for output, lines in candidates:
-            # Far rows add turns that few rows see.
-            repeats = lines[0] * np.ptp(bulk_of(np.sort(places))) > FEWEST_IN_BULK
-            if repeats and _stand_clear(lines, places, scores[output], most):
-                n_cycles = lines[0] / _unrefuted_multiple(places, lines[0])
-                return Cycle(feature, float(np.ptp(values) / n_cycles))
+    scores = normal_scores(fit.standardised_residuals[np.ix_(outputs, rows)])
+    for feature, x in enumerate(fit.sample.X[rows].T):
+        low, *_, high = bulk_of(np.sort(x))
+        # A far row would crowd all the turns into a sliver of the range.
+        near = (x >= 2 * low - high) & (x <= 2 * high - low)
+        if period := _period(x[near], scores[:, near], high - low, feature in wavy):
+            return Cycle(feature, period)
     return None
 
 
-def _best_fold(places: Array, gaps: Array, scores: Array) -> Iterator[tuple[int, Array]]:
-    """If one is clear: its output, and the numbers of cycles of all its harmonics."""
-    steps = gaps / np.median(gaps)
-    if (np.abs(steps - steps.round()) > OFF_GRID * np.sqrt(steps)).any():
-        return
-    n_steps = steps.round().sum()
-    periods = np.arange(2, min(LONGEST_FOLD, int(n_steps / FEWEST_CYCLES)) + 1)
-    if not len(periods) or n_steps > LONGEST_FOLD * MOST_CYCLES:
-        return
-    index, chances = np.rint(places * n_steps).astype(int), np.ones((len(periods), len(scores)))
-    for chance, period in zip(chances, periods):
+def _period(x: Array, scores: Array, bulk: float, wavy: bool) -> float | None:
+    gaps, span = np.diff(np.unique(x)), np.ptp(x)
+    if len(gaps) < 2 * FEWEST_CYCLES:
+        return None
+    places, n_steps = (x - x.min()) / span, _steps_of_grid(gaps)
+    candidates = _best_fold(places, n_steps, scores)
+    # Faster than this, a wave is an alias of a slower one.
+    most = min(max(n_steps, span / np.median(gaps)) / 2, MOST_CYCLES)
+    if wavy or candidates:
+        candidates.append(_strongest_wave(places, scores, most))
+    for _, output, lines in sorted(candidates, key=lambda candidate: -candidate.surprise):
+        repeats = lines[0] > FEWEST_CYCLES and lines[0] * bulk / span > FEWEST_IN_BULK
+        # No errors stay in step for so many turns.
+        if repeats and (
+            lines[0] > MOST_CYCLES or _stand_clear(lines, places, scores[output], most)
+        ):
+            return float(span / lines[0] * _unrefuted_multiple(places, lines[0]))
+    return None
+
+
+def _steps_of_grid(gaps: Array) -> int:
+    """Zero if there is no grid. One that most values lie next to each other on may be rough."""
+    for step, slack in (np.median(gaps), OFF_GRID), (gaps.min(), 1e-6):
+        steps = gaps / step
+        if (
+            steps.max() < MOST_ROWS
+            and (np.abs(steps - steps.round()) < slack * np.sqrt(steps)).all()
+        ):
+            return int(steps.round().sum())
+    return 0
+
+
+def _best_fold(places: Array, n_steps: int, scores: Array) -> list[_Candidate]:
+    """None, unless one is clear."""
+    periods = range(2, min(LONGEST_FOLD, int(n_steps / FEWEST_CYCLES)) + 1)
+    if not periods:
+        return []
+    index = np.rint(places * n_steps).astype(int)
+    between, dof = np.empty((len(periods), len(scores))), np.empty((len(periods), 1))
+    for k, period in enumerate(periods):
         counts = np.bincount(phases := index % period)
         sums = np.array([np.bincount(phases, row) for row in scores])
-        between = np.sum(sums**2 / np.maximum(counts, 1), axis=1)
-        chance[:] = chdtrc(max(np.count_nonzero(counts) - 1, 1), between)
-    best, output = np.unravel_index(chances.argmin(), chances.shape)
-    if chances.min() * chances.size < FALSE_ALARMS:
-        yield int(output), n_steps / periods[best] * np.arange(1, periods[best] // 2 + 1)
+        between[k] = np.sum(sums**2 / np.maximum(counts, 1), axis=1)
+        dof[k] = max(np.count_nonzero(counts) - 1, 1)
+    if chdtrc(dof, between).min() * between.size > FALSE_ALARMS:
+        return []
+    surprises = _surprise(between, dof)
+    best, output = divmod(int(surprises.argmax()), len(scores))
+    lines = n_steps / periods[best] * np.arange(1, periods[best] // 2 + 1)
+    return [_Candidate(surprises.max(), output, lines)]
 
 
-def _strongest_wave(places: Array, scores: Array, most: float) -> Iterator[tuple[int, Array]]:
+def _strongest_wave(places: Array, scores: Array, most: float) -> _Candidate:
     cycles, energies = periodogram(places[None], scores, most)
-    output, _, peak = np.unravel_index(energies.argmax(), energies.shape)
-    if cycles[peak] >= FEWEST_CYCLES:
-        best = minimize_scalar(
-            lambda tried: np.sum(_left_by(np.array([tried]), places, scores[output]) ** 2),
-            bounds=cycles[peak] + np.array([-1, 1]) / PADDING,
-            options={"xatol": 1e-4},
-        )
-        yield int(output), np.array([best.x])
+    output, peak = divmod(int(energies.argmax()), len(cycles))
+    best = minimize_scalar(
+        lambda tried: -_energy(tried, places, scores[output]),
+        bounds=cycles[peak] + np.array([-1, 1]) / PADDING,
+        options={"xatol": 1e-4},
+    )
+    # It was the best of many, which a fold's few periods were not.
+    surprise = _surprise(-best.fun, np.array(2.0)) - np.log(len(cycles))
+    return _Candidate(float(surprise), output, np.array([best.x]))
+
+
+def _surprise(squares: Array, dof: Array) -> Array:
+    """Chernoff's exponent for a chi-squared, whose chance itself could underflow."""
+    ratio = np.maximum(squares / dof, 1)
+    return dof * (ratio - 1 - np.log(ratio)) / 2
+
+
+def _energy(n_cycles: float, places: Array, scores: Array) -> float:
+    """The sum of squares that one wave explains beside a trend."""
+    before, after = (_left_by(np.array(lines), places, scores) for lines in ([], [n_cycles]))
+    return float(before @ before - after @ after)
 
 
 def _left_by(lines: Array, places: Array, scores: Array) -> Array:
@@ -102,13 +143,13 @@ def _stand_clear(lines: Array, places: Array, scores: Array, most: float) -> boo
     """An F test of each line against its louder side: the fit may have emptied the slower one."""
     # The lines themselves would leak into their surroundings.
     cycles, background = periodogram(places[None], _left_by(lines, places, scores)[None], most)
-    total, ratios, dof = np.sum(_left_by(lines[:0], places, scores) ** 2), [], 0.0
+    ratios, dof = [], 0.0
     for line in lines[lines < most + LINE_WIDTH]:
         distances = np.abs(cycles - line) - LINE_WIDTH
         near = (distances > 0) & (distances < max(lines[0] / 3, LEAST_REACH))
         sides = [background[0, 0, near & side] for side in (cycles < line, cycles > line)]
         level = max((side.mean() for side in sides if len(side)), default=np.inf)
-        ratios.append((total - np.sum(_left_by(line[None], places, scores) ** 2)) / level)
+        ratios.append(_energy(line, places, scores) / level)
         dof += near.sum() / PADDING
     return bool(ratios and lines[0] * fdtrc(2 * len(ratios), dof, np.mean(ratios)) < FALSE_ALARMS)
 

@@ -122,8 +122,10 @@ def _on_better_scale(attempt: Attempt, plain: Fit) -> Fit:
 def _with_cycles(attempt: Attempt, best: Fit) -> tuple[Fit, Misfit]:
     """Add the phase of each cycle that the residuals show, and say what is left."""
     misfit = misfit_across_groups(best)
-    while len(best.scaling.cycles) < MOST_PERIODS and _unexplained(best).max() > NEGLIGIBLE:
-        if (cycle := find_cycle(best, np.flatnonzero(misfit.by_feature > CLEAR))) is None:
+    for _ in range(MOST_PERIODS):
+        outputs = np.flatnonzero(_unexplained(best) > NEGLIGIBLE)
+        wavy = np.flatnonzero(misfit.by_feature > CLEAR)
+        if not len(outputs) or (cycle := find_cycle(best, outputs, wavy)) is None:
             break
         network = cast(Network, best.model).with_more_inputs(2)
         retry = _gently(attempt, best.scaling.with_cycle(cycle), network)
@@ -175,4 +177,5 @@ def _held_out_likelihood(fit: Fit, judge: Fit) -> float:
     """The logarithm, for each row. Under a link, errors count as the ``judge`` weighs them."""
     precision = judge.precision if judge.model.multiplicative else judge.sample.precision
     squares = np.vecdot(fit.uncertainty.held_out_residuals() ** 2, precision)
-    return -np.log(squares + fit.rounding**2).sum() / 2
+    # The errors of an output that is as good as exact differ by orders of magnitude, and by chance.
+    return -np.log(squares + fit.rounding**2)[_unexplained(judge) > NEGLIGIBLE].sum() / 2
