@@ -71,7 +71,7 @@ class Scaling:
 
     def expanded(self, X: Array) -> Array:
         """Rows in the user's units, with a column added for each warp and two for each cycle."""
-        added = [make(X) for make in (*self.warps, *self.cycles)]
+        added = [warp(X) for warp in self.warps] + [cycle(X) for cycle in self.cycles]
         return np.column_stack([X, *added]) if added else X
 
     def inputs(self, X: Array) -> Array:

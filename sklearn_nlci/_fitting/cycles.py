@@ -98,7 +98,7 @@ def _best_fold(places: Array, n_steps: int, scores: Array) -> list[_Candidate]:
         counts = np.bincount(phases := index % period)
         sums = np.array([np.bincount(phases, row) for row in scores])
         between[k] = np.sum(sums**2 / np.maximum(counts, 1), axis=1)
-        dof[k] = max(np.count_nonzero(counts) - 1, 1)
+        dof[k] = max(int(np.count_nonzero(counts)) - 1, 1)
     if chdtrc(dof, between).min() * between.size > FALSE_ALARMS:
         return []
     surprises = _surprise(between, dof)

@@ -60,7 +60,7 @@ def link_wins(linked: Fit, plain: Fit) -> bool:
     """The noise gives it the benefit of the doubt, since few rows tell the two fits apart."""
     gain = _held_out_likelihood(linked) - _held_out_likelihood(plain)
     refuted = plain.uncertainty.independent_rows * gain < -REFUTED
-    return not refuted and (_mean_doubt(linked) < MOST_DOUBT * _mean_doubt(plain)).all()
+    return not refuted and all(_mean_doubt(linked) < MOST_DOUBT * _mean_doubt(plain))
 
 
 def _noise_range(fit: Fit) -> Array:

@@ -83,13 +83,13 @@ def linear_paths(
     scales = np.sqrt(models.dofs[picks] / rng.chisquare(models.dofs[picks]))
     draws = scales * rng.standard_normal((models.coefficients.shape[1], n_paths))
     coefficients = np.empty_like(draws)
-    edges = np.searchsorted(picks, np.arange(len(models.dofs) + 1))
+    edges = np.searchsorted(picks, np.arange(len(models.dofs) + 1)).tolist()
     for k, own in enumerate(map(slice, edges, edges[1:])):
         coefficients[:, own] = models.coefficients[k, :, None] + models.spreads[k] @ draws[:, own]
     effects, feedback = coefficients[:n_exog], _stationary(coefficients[n_exog:], lags)
 
     # Picks of one candidate are neighbours, so each candidate leads a run of paths.
-    ends = {own: int(edges[k + 1]) for k, own in enumerate(models.differences)}
+    ends = {own: edges[k + 1] for k, own in enumerate(models.differences)}
     runs = dict(zip(ends, map(slice, [0, *ends.values()], ends.values())))
     remainders = np.zeros((depth + steps, n_paths))
     for candidate, own in runs.items():

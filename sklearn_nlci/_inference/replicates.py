@@ -223,4 +223,4 @@ def _withheld_steps(problem: Problem, theta: Array) -> Array:
         steps[held] = factorise(point.system, 1e-12 * gram_diagonal(point.system)).solve(
             point.gradient
         )
-    return np.nan_to_num(steps)
+    return np.asarray(np.nan_to_num(steps))
