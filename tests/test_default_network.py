@@ -160,9 +160,9 @@ def test_a_wave_that_few_rows_cannot_pin_down_is_covered():
 
 def test_the_periodogram_is_the_energy_of_a_fitted_wave():
     rng = np.random.default_rng(0)
-    x = rng.integers(240, size=90) / 239  # at the centres of the bins, where binning is exact
+    x = rng.integers(360, size=90) / 359  # at the centres of the bins, where binning is exact
     x[:2] = 0, 1
-    waves = np.exp(2j * pi * 7 * x * 239 / 240)
+    waves = np.exp(2j * pi * 7 * x * 359 / 360)
     residuals = waves.real + rng.normal(size=90)
     residuals -= residuals.mean()
     left = np.linalg.lstsq(np.c_[waves.real, waves.imag], residuals)[1]

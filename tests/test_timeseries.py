@@ -66,7 +66,7 @@ def test_dates_written_as_text_are_checked_too():
     ("text", "step"),
     [
         *((text, "D") for text in ("%m/%d/%Y", "%d/%m/%Y", "%d.%m.%y", "%b %d, %Y", "%d-%b-%y")),
-        *((text, "D") for text in ("%d%b%Y", "%a, %d %b %Y")),
+        *((text, "D") for text in ("%d%b%Y", "%a, %d %b %Y", "%d %b")),
         *((text, "M") for text in ("%m/%d/%Y", "%d/%m/%Y", "%b-%y", "%B %Y", "%m/%Y", "%Y%m")),
         *((text, "h") for text in ("%m/%d/%Y %H:%M", "%d/%m/%Y %I:%M:%S %p")),
         *((text, "Q") for text in ("%YQ%q", "Q%q %Y")),

@@ -83,9 +83,13 @@ def _text_readings(labels: Any) -> Iterator[Any]:
         yield pd.PeriodIndex(quarters, freq="Q")
     labels = pd.Index([SEPARATOR.sub(" ", str(text)).strip() for text in labels])
     for date_format in DATE_FORMATS:
+        # Python reads no day of a month without a year.
+        year, dated = (
+            ("", date_format) if "y" in date_format.lower() else ("1900 ", "%Y " + date_format)
+        )
         with suppress(ValueError):
-            datetime.strptime(str(labels[0]), date_format)  # far quicker to fail than pandas
-            yield pd.to_datetime(labels, format=date_format)
+            datetime.strptime(year + labels[0], dated)  # far quicker to fail than pandas
+            yield pd.to_datetime(year + labels, format=dated)
 
 
 def _even_step(index: Any) -> Any:
