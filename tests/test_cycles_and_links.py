@@ -1,6 +1,7 @@
 """The default network on patterns that repeat, and on effects that multiply."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -110,6 +111,16 @@ def test_errors_that_wander_are_not_taken_for_a_cycle():
     for seed in range(6):
         y = lfilter([1], [1, -0.8], np.random.default_rng(seed).normal(size=150))
         assert LogisticSumRegressor(random_state=0).fit(DAYS[:150, None], y).cycles_ == []
+
+
+def test_batches_at_rounded_values_make_no_cycle():
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        settings = rng.uniform(120, 250, (100, 3)).round(1)
+        y = (settings.sum(axis=1) / 20 + rng.normal(size=100)).repeat(5) + rng.normal(0, 0.3, 500)
+        model = LogisticSumRegressor(2, random_state=0)
+        with warnings.catch_warnings(action="ignore"):
+            assert model.fit(settings.repeat(5, axis=0), y).cycles_ == []
 
 
 def test_both_ends_of_a_wide_range_get_limits_in_proportion():

@@ -76,8 +76,13 @@ def _period(x: Array, scores: Array, bulk: float, wavy: bool) -> float | None:
 
 
 def _steps_of_grid(gaps: Array) -> int:
-    """Zero if there is no grid. One that most values lie next to each other on may be rough."""
-    for step, slack in (np.median(gaps), OFF_GRID), (gaps.min(), 1e-6):
+    """Zero if there is no grid on which most values are neighbours.
+
+    Any rounded measurement lies on a finer one, where rows that share a value and an error would
+    pass for a pattern. Only a long table's sample, which skips values, may have that kind.
+    """
+    grids = [(np.median(gaps), OFF_GRID), (gaps.min(), 1e-6)]
+    for step, slack in grids[: 1 + (len(gaps) > MOST_ROWS / 2)]:
         steps = gaps / step
         if (
             steps.max() < MOST_ROWS
