@@ -13,7 +13,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import chdtrc, fdtrc
 
-from .._data.neighbours import normal_scores
+from .._data.neighbours import normal_scores, of_size_one
 from .._data.warps import Cycle, bulk_of
 from .._solver.batch import Array, spread_rows
 from .._uncertainty.mean_fit import MeanFit
@@ -78,8 +78,8 @@ def _period(x: Array, scores: Array, bulk: float, wavy: bool) -> float | None:
 def _steps_of_grid(gaps: Array) -> int:
     """Zero if there is no grid on which most values are neighbours.
 
-    Any rounded measurement lies on a finer one, where rows that share a value and an error would
-    pass for a pattern. Only a long table's sample, which skips values, may have that kind.
+    Any rounded measurement lies on a finer one, whose periods mean nothing.
+    Only a long table's sample, which skips values, may have that kind.
     """
     grids = [(np.median(gaps), OFF_GRID), (gaps.min(), 1e-6)]
     for step, slack in grids[: 1 + (len(gaps) > MOST_ROWS / 2)]:
@@ -97,7 +97,10 @@ def _best_fold(places: Array, n_steps: int, scores: Array) -> list[_Candidate]:
     periods = range(2, min(LONGEST_FOLD, int(n_steps / FEWEST_CYCLES)) + 1)
     if not periods:
         return []
-    index = np.rint(places * n_steps).astype(int)
+    # Rows at one value may share an error, so together they count as one.
+    index, owners = np.unique(np.rint(places * n_steps).astype(int), return_inverse=True)
+    means = np.array([np.bincount(owners, row) for row in scores]) / np.bincount(owners)
+    scores = of_size_one(means - means.mean(axis=1, keepdims=True))
     between, dof = np.empty((len(periods), len(scores))), np.empty((len(periods), 1))
     for k, period in enumerate(periods):
         counts = np.bincount(phases := index % period)
