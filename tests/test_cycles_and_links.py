@@ -73,6 +73,31 @@ def test_a_pattern_of_any_shape_gets_its_whole_period(pattern):
     assert f"period {len(pattern)} in feature 0" in model.summary()
 
 
+def test_a_long_table_keeps_its_grid_although_only_a_sample_is_folded(monkeypatch):
+    monkeypatch.setattr("sklearn_nlci._fitting.cycles.MOST_ROWS", 300)
+    steps = np.arange(1000.0)
+    y = np.random.default_rng(0).normal(2.0 * (steps % 7 == 3), 0.4)
+    assert_allclose(LogisticSumRegressor(random_state=0).fit(steps[:, None], y).cycles_, [(0, 7)])
+
+
+@pytest.mark.parametrize(
+    ("model", "n_cycles", "n_rows"),
+    [
+        (LogisticSumRegressor(2), 8, 300),
+        (NetworkRegressor(), 8, 300),
+        (LogisticSumRegressor(), 40, 400),
+    ],
+)
+def test_a_sine_of_many_cycles_is_followed_by_a_network_of_any_size(model, n_cycles, n_rows):
+    rng = np.random.default_rng(0)
+    X = rng.random((n_rows, 1))
+    mean = sin(2 * pi * n_cycles * X[:, 0])
+    model.set_params(random_state=0).fit(X, rng.normal(mean, 0.3))
+    assert_allclose(model.cycles_, [(0, 1 / n_cycles)], rtol=0.01)
+    assert np.std(model.predict(X) - mean) < 0.1
+    assert_covers(covers(model.predict_interval(X[:30]), mean[:30]))
+
+
 def test_a_wave_keeps_its_own_period_on_a_grid_and_beside_a_far_row():
     X, y = np.r_[DAYS[:199], 1e6][:, None], np.random.default_rng(0).normal(sin(DAYS[:200]), 0.2)
     model = LogisticSumRegressor(random_state=0).fit(X, np.column_stack([y, 0 * y]))

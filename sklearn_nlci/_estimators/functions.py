@@ -13,7 +13,7 @@ from .._inference.profile.monotone import mapped_limits
 from .._inference.replicates import Replicates
 from .._inference.ridges import varies_along_a_ridge
 from .._models.calls import Function
-from .._models.derived import Bounds, FunctionValues, Link, WeightedSums
+from .._models.derived import Bounds, FunctionValues, InverseTransform, WeightedSums
 from .._models.quantity import Quantity
 from .._models.user_function import Arguments, AsTable, ByName, UserFunction, describe
 from .._solver.batch import Array
@@ -62,7 +62,7 @@ def function_limits(
     analysis: Analysis,
     func: Function,
     rows: Array | None,
-    link: Link | None,
+    link: InverseTransform | None,
     options: Options,
     replicates: Replicates | None = None,
 ) -> FunctionResult:
@@ -100,7 +100,7 @@ def function_limits(
 
 @numerical_work()
 def sum_limits(
-    analysis: Analysis, rows: Array, weights: Array, link: Link | None, options: Options
+    analysis: Analysis, rows: Array, weights: Array, link: InverseTransform | None, options: Options
 ) -> FunctionResult:
     """For ``m`` sums of the mean response, over ``(m, r, n_features)`` rows."""
     fit = analysis.fit_with_noise()
@@ -231,7 +231,7 @@ def _check_smooth(
 class _Linked:
     """Carries ``(batch, n)`` flattened responses through a link, if there is one."""
 
-    link: Link | None
+    link: InverseTransform | None
     n_outputs: int
 
     def __call__(self, points: Array) -> Array:

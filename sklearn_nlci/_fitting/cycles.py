@@ -34,6 +34,8 @@ LINE_WIDTH, LEAST_REACH = 1.5, 5.0
 FALSE_ALARMS = 1e-3
 # Rows that span fewer periods than this within a longer cycle do not show that the shorter repeats.
 UNREPEATED, MOST_MULTIPLE = 1.5, 12
+# The longer cycle must also have a stretch without rows, of at least this many of the shorter.
+LEAST_UNSEEN = 0.75
 
 
 class _Candidate(NamedTuple):
@@ -46,20 +48,22 @@ def find_cycle(fit: MeanFit, outputs: Array, wavy: Array) -> Cycle | None:
     """In some ``outputs``. Along the ``wavy`` features, the residuals clearly have structure."""
     rows = spread_rows(fit.sample.n_rows, MOST_ROWS)
     scores = normal_scores(fit.standardised_residuals[np.ix_(outputs, rows)])
-    for feature, x in enumerate(fit.sample.X[rows].T):
-        low, *_, high = bulk_of(np.sort(x))
-        # A far row would crowd all the turns into a sliver of the range.
-        near = (x >= 2 * low - high) & (x <= 2 * high - low)
-        if period := _period(x[near], scores[:, near], high - low, feature in wavy):
+    for feature, column in enumerate(fit.sample.X.T):
+        if period := _period(np.sort(column), column[rows], scores, feature in wavy):
             return Cycle(feature, period)
     return None
 
 
-def _period(x: Array, scores: Array, bulk: float, wavy: bool) -> float | None:
-    gaps, span = np.diff(np.unique(x)), np.ptp(x)
+def _period(ordered: Array, x: Array, scores: Array, wavy: bool) -> float | None:
+    """The grid is that of all the ``ordered`` values, since a sample of them skips some steps."""
+    low, *_, high = bulk_of(ordered)
+    # A far row would crowd all the turns into a sliver of the range.
+    ordered = ordered[(ordered >= low - (bulk := high - low)) & (ordered <= high + bulk)]
+    near, gaps = (x >= ordered[0]) & (x <= ordered[-1]), np.diff(ordered)
+    gaps, span, scores = gaps[gaps > 0], ordered[-1] - ordered[0], scores[:, near]
     if len(gaps) < 2 * FEWEST_CYCLES:
         return None
-    places, n_steps = (x - x.min()) / span, _steps_of_grid(gaps)
+    places, n_steps = (x[near] - ordered[0]) / span, _steps_of_grid(gaps)
     candidates = _best_fold(places, n_steps, scores)
     # Faster than this, a wave is an alias of a slower one.
     most = min(max(n_steps, span / np.median(gaps)) / 2, MOST_CYCLES)
@@ -79,17 +83,10 @@ def _steps_of_grid(gaps: Array) -> int:
     """Zero if there is no grid on which most values are neighbours.
 
     Any rounded measurement lies on a finer one, whose periods mean nothing.
-    Only a long table's sample, which skips values, may have that kind.
     """
-    grids = [(np.median(gaps), OFF_GRID), (gaps.min(), 1e-6)]
-    for step, slack in grids[: 1 + (len(gaps) > MOST_ROWS / 2)]:
-        steps = gaps / step
-        if (
-            steps.max() < MOST_ROWS
-            and (np.abs(steps - steps.round()) < slack * np.sqrt(steps)).all()
-        ):
-            return int(steps.round().sum())
-    return 0
+    steps = gaps / np.median(gaps)
+    on_grid = np.abs(steps - steps.round()) < OFF_GRID * np.sqrt(steps)
+    return int(steps.round().sum()) if steps.max() < MOST_ROWS and on_grid.all() else 0
 
 
 def _best_fold(places: Array, n_steps: int, scores: Array) -> list[_Candidate]:
@@ -119,12 +116,13 @@ def _strongest_wave(places: Array, scores: Array, most: float) -> _Candidate:
     cycles, energies = periodogram(places[None], scores, most)
     output, peak = divmod(int(energies.argmax()), len(cycles))
     best = minimize_scalar(
-        lambda tried: -_energy(tried, places, scores[output]),
+        lambda tried: _squares_left([tried], places, scores[output]),
         bounds=cycles[peak] + np.array([-1, 1]) / PADDING,
         options={"xatol": 1e-4},
     )
+    energy = _squares_left([], places, scores[output]) - best.fun
     # It was the best of many, which a fold's few periods were not.
-    surprise = _surprise(-best.fun, np.array(2.0)) - np.log(len(cycles))
+    surprise = _surprise(energy, np.array(2.0)) - np.log(len(cycles))
     return _Candidate(float(surprise), output, np.array([best.x]))
 
 
@@ -134,10 +132,8 @@ def _surprise(squares: Array, dof: Array) -> Array:
     return dof * (ratio - 1 - np.log(ratio)) / 2
 
 
-def _energy(n_cycles: float, places: Array, scores: Array) -> float:
-    """The sum of squares that one wave explains beside a trend."""
-    before, after = (_left_by(np.array(lines), places, scores) for lines in ([], [n_cycles]))
-    return float(before @ before - after @ after)
+def _squares_left(lines: list[float], places: Array, scores: Array) -> float:
+    return float(np.sum(_left_by(np.array(lines), places, scores) ** 2))
 
 
 def _left_by(lines: Array, places: Array, scores: Array) -> Array:
@@ -151,13 +147,13 @@ def _stand_clear(lines: Array, places: Array, scores: Array, most: float) -> boo
     """An F test of each line against its louder side: the fit may have emptied the slower one."""
     # The lines themselves would leak into their surroundings.
     cycles, background = periodogram(places[None], _left_by(lines, places, scores)[None], most)
-    ratios, dof = [], 0.0
+    ratios, dof, beside_trend = [], 0.0, _squares_left([], places, scores)
     for line in lines[lines < most + LINE_WIDTH]:
         distances = np.abs(cycles - line) - LINE_WIDTH
         near = (distances > 0) & (distances < max(lines[0] / 3, LEAST_REACH))
         sides = [background[0, 0, near & side] for side in (cycles < line, cycles > line)]
         level = max((side.mean() for side in sides if len(side)), default=np.inf)
-        ratios.append(_energy(line, places, scores) / level)
+        ratios.append((beside_trend - _squares_left([line], places, scores)) / level)
         dof += near.sum() / PADDING
     return bool(ratios and lines[0] * fdtrc(2 * len(ratios), dof, np.mean(ratios)) < FALSE_ALARMS)
 
@@ -167,6 +163,6 @@ def _unrefuted_multiple(places: Array, n_cycles: float) -> int:
     for multiple in range(min(MOST_MULTIPLE, int(n_cycles / FEWEST_CYCLES)), 1, -1):
         phases = np.sort(places * n_cycles % multiple)
         seen = multiple - np.diff(phases, append=phases[0] + multiple).max()
-        if seen < min(UNREPEATED, multiple - 0.75):
+        if seen < min(UNREPEATED, multiple - LEAST_UNSEEN):
             return multiple
     return 1

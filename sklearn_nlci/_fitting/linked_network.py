@@ -58,7 +58,7 @@ def on_link_scale(problem: Problem) -> Problem:
 
 def link_wins(linked: Fit, plain: Fit) -> bool:
     """The noise gives it the benefit of the doubt, since few rows tell the two fits apart."""
-    gain = _held_out_likelihood(linked) - _held_out_likelihood(plain)
+    gain = _laplace_likelihood(linked) - _laplace_likelihood(plain)
     refuted = plain.uncertainty.independent_rows * gain < -REFUTED
     return not refuted and all(_mean_doubt(linked) < MOST_DOUBT * _mean_doubt(plain))
 
@@ -72,8 +72,8 @@ def _noise_range(fit: Fit) -> Array:
     return np.exp(top.mean(axis=1) - bottom.mean(axis=1))
 
 
-def _held_out_likelihood(fit: Fit) -> float:
-    """The logarithm for each row, under Laplace's law, which a long tail sways little."""
+def _laplace_likelihood(fit: Fit) -> float:
+    """The logarithm for each left-out row. A long tail sways Laplace's law little."""
     errors = np.abs(fit.uncertainty.held_out_residuals()) + fit.rounding
     noise = fit.training_noise(held_out_means(fit))
     return float(-np.log(noise).mean(axis=1).sum() - np.log(np.mean(errors / noise, axis=1)).sum())

@@ -20,7 +20,7 @@ from .quantity import MeanResponse, Quantity
 from .user_function import derivatives
 
 #: A map of ``(n, n_outputs)`` responses, row by row: the inverse of a target transform.
-type Link = Callable[[Array], Array]
+type InverseTransform = Callable[[Array], Array]
 type Bounds = tuple[Array | float, Array | float]
 
 # Patterns of signs by which a function's gain is measured. They find a contrast's but for 2^-15.
@@ -171,7 +171,7 @@ class WeightedSums(Derived):
 
     inner: MeanResponse
     weights: Array  # (batch or 1, m, rows)
-    link: Link | None
+    link: InverseTransform | None
     errors: Array  # (n_outputs,) a typical error of each output, in the user's units
 
     @property

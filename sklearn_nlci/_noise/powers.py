@@ -30,6 +30,9 @@ FLOORS = np.array([1e-4, 0.003, 0.01, 0.03, 0.1, 0.3])
 # A flexible fit can stray onto a bound, so its noise levels off sooner: at these shares of the
 # average distance from the bound. The greatest distance would be one row's, if y is skewed.
 ROOM_FLOORS = np.array([1 / 3, 1])
+# One that cannot stray has so many floors, from this share of its least distance, where a floor
+# changes the noise by only 5%, up to the average.
+N_LINKED_FLOORS, LEAST_LINKED_FLOOR = 4, 1 / 3
 # Weights that say nothing about the noise have the power 0; variances passed as sigma have 0.5,
 # and 1 / sigma passed as weights has 2.
 SIGMA_POWERS = np.arange(-5, 26) / 10
@@ -146,7 +149,10 @@ def fit_power_of_room(
     size = blank.size(rows.mean)
     if not size.any():
         return None
-    floors = ROOM_FLOORS * size.mean() if strays else np.geomspace(size.min() / 3, size.mean(), 4)
+    if strays:
+        floors = ROOM_FLOORS * size.mean()
+    else:
+        floors = np.geomspace(LEAST_LINKED_FLOOR * size.min(), size.mean(), N_LINKED_FLOORS)
     blank = replace(blank, floors=floors, least_mean=float(size.min()))
     return blank.fitted(rows, residuals, _mean_slopes(blank), ROOM_MARGIN)
 
@@ -193,8 +199,7 @@ def fit_copies_or_power(rows: Rows, residuals: Residuals) -> PowerOfSigma | None
     """Whole weights may count copies, which are no more precise than one row: the power 0."""
     counts = (rows.sigma.max() / rows.sigma) ** 2
     whole = np.ptp(counts.round()) > 0 and np.allclose(counts, counts.round())
-    blank = PowerOfSigma(np.empty(0), np.empty(0))
-    copies = blank.fitted(rows, residuals, -np.ones((1, 1)), margin=0.0) if whole else None
+    copies = ignoring_sigma(rows, residuals, margin=0.0) if whole else None
     return copies or fit_power_of_sigma(rows, residuals)
 
 
@@ -204,9 +209,12 @@ def echo_the_response(sigma: Array, y: Array) -> bool:
     return bool((steps >= 0).all() and np.count_nonzero(steps) >= ECHOING_STEPS)
 
 
-def ignoring_sigma(rows: Rows, residuals: Residuals) -> PowerOfSigma | None:
+def ignoring_sigma(
+    rows: Rows, residuals: Residuals, margin: float = -np.inf
+) -> PowerOfSigma | None:
+    """The power 0, if it beats the stated levels by the ``margin``."""
     blank = PowerOfSigma(np.empty(0), np.empty(0))
-    return blank.fitted(rows, residuals, -np.ones((1, 1)), margin=-np.inf)
+    return blank.fitted(rows, residuals, -np.ones((1, 1)), margin)
 
 
 def look_like_counts(y: Array, mean: Array, dof: float) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._models.derived import Link
+from .._models.derived import InverseTransform
 from .._solver.batch import Array
 
 N_PROBES = 33
@@ -69,7 +69,7 @@ def _probed_limits(transformer: Any, limits: Array) -> Array:
     return np.where(np.expand_dims(falls, -1), result[..., ::-1], result)
 
 
-def _check_separate(inverse: Link, span: Array) -> None:
+def _check_separate(inverse: InverseTransform, span: Array) -> None:
     base = inverse(span[..., 0])
     for output in range(span.shape[1] * (span.shape[1] > 1)):
         moved = np.where(np.arange(span.shape[1]) == output, span[..., 1], span[..., 0])
@@ -89,14 +89,14 @@ class MonotoneInverse:
     leave the positive numbers under a square root. What lies past an end falls on that end.
     """
 
-    inverse: Link
+    inverse: InverseTransform
     ends: Array  # (2, n_outputs) of that stretch
     undefined: Array  # (2, n_outputs) whether the inverse has no value past each end
     signs: Array  # (n_outputs,)
 
     @classmethod
     @np.errstate(all="ignore")
-    def around(cls, inverse: Link, responses: Array) -> MonotoneInverse:
+    def around(cls, inverse: InverseTransform, responses: Array) -> MonotoneInverse:
         """From the ``(n, n_outputs)`` transformed responses of the training rows."""
         low, centre, high = np.quantile(responses, [0, 0.5, 1], axis=0)
         span = np.where(high > low, high - low, 1)
@@ -119,7 +119,7 @@ class MonotoneInverse:
         return result.T.reshape(values.shape)
 
 
-def _end_of_rise(inverse: Link, probes: Array, signs: Array) -> tuple[Array, Array]:
+def _end_of_rise(inverse: InverseTransform, probes: Array, signs: Array) -> tuple[Array, Array]:
     """The last point up to which ``signs * inverse`` rises, and whether it is NaN after that."""
     outputs = np.arange(probes.shape[1])
     for _ in range(N_ZOOMS):

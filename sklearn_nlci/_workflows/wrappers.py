@@ -15,7 +15,7 @@ from .._estimators.analysis import Analysis
 from .._estimators.base import IntervalRegressor, analysis_of
 from .._estimators.distribution import PredictiveDistribution
 from .._models.calls import trials
-from .._models.derived import Link
+from .._models.derived import InverseTransform
 from .._solver.batch import Array
 from .selectors import allowing_for_selection
 from .supervision import is_supervised
@@ -104,7 +104,7 @@ class Unwrapped:
         return analysis_of(self.core)
 
     @property
-    def link(self) -> Link | None:
+    def link(self) -> InverseTransform | None:
         """`outer_values`, if it does anything, for values that may be out of its range."""
         return self._tried_values if self.target_transformers else None
 
