@@ -19,7 +19,7 @@ def within_reach(
     limits: list[Array], func: Callable[[Array], Array], centre: Array, support: Support
 ) -> list[Array]:
     """``(k,)`` limits of a function of the flattened means, whose estimates are ``centre``."""
-    if np.isinf(support.low).all():
+    if not support.bounded.any():
         return limits
     low, high = np.tile([support.low, support.high], len(centre) // len(support.low))
     try:
@@ -40,7 +40,7 @@ def _reach(
 ) -> tuple[Array, Array, Array]:
     """Each result's least and greatest value, and whether it is linear and only rises."""
     base = np.where(np.isfinite(low), low, centre)
-    span = np.where(np.isfinite(high), high - low, 2 * (np.abs(centre).max() or 1))
+    span = np.where(np.isfinite(high - low), high - low, 2 * (np.abs(centre).max() or 1))
     shares = np.random.default_rng(0).random((N_TRIALS, len(centre)))
     shares[0] = (centre - base) / span
     at_base = func(base[None])[0]

@@ -105,9 +105,22 @@ def _finished(recipe: Recipe, fit: Fit) -> Fit:
         return Fit.of(recipe, fit.noise, LearnedNoise.under(fit.uncertainty, fit.noise))
     if not fit.members.penalty.any():
         return fit
-    shared, no_misfit = (fit.uncertainty.mean, fit.variance, fit.dof), np.zeros_like(fit.variance)
+    variance = fit.variance * _dilution(fit)
+    shared, no_misfit = (fit.uncertainty.mean, variance, fit.dof), np.zeros_like(variance)
     posterior = Posterior(*shared, recipe.flexibility(fit), no_misfit, fit.noise.laws)
     return Fit.of(recipe, fit.noise, posterior)
+
+
+def _dilution(fit: Fit) -> Array | float:
+    """By how much the variance among the rows that show any noise exceeds that among all.
+
+    Rows on a bound weigh less than their slight noise deserves, so they add nearly nothing to the
+    weighted squares. The variance would then be too small for all the others.
+    """
+    if not (fit.noise.varies and fit.noise.support.bounded.any()):
+        return 1.0
+    expected = fit.precision * fit.training_noise() ** 2
+    return np.mean(expected**2, axis=1) / np.mean(expected, axis=1) ** 2
 
 
 def _assess(recipe: Recipe, mean: MeanFit, hasty: bool = False) -> Fit:

@@ -21,8 +21,8 @@ from .record import Fit
 
 # A plain fit is off once the noise of its top fifth is about so many times that of its bottom one.
 NOISE_RANGE = 3.0
-# More zeros than this share are a stretch where the mean is zero, which a link never reaches.
-MOST_ZEROS = 0.1
+# More rows on the lower bound are a stretch where the mean is on it, which a link never reaches.
+MOST_ON_THE_BOUND = 0.1
 # What the link must lose in the log-likelihood of left-out rows to be refuted.
 REFUTED = 4.0
 # Where effects add and only the noise multiplies, the link leaves large means much less certain
@@ -35,7 +35,7 @@ def with_link(plain: Fit) -> tuple[Scaling, Network] | None:
     network, Y, support = cast(Network, plain.model), plain.sample.Y, plain.noise.support
     if network.link is not None or not network.intercept:
         return None
-    if (support.low != 0).any() or (np.mean(Y == 0, axis=0) > MOST_ZEROS).any():
+    if (support.low < 0).any() or (np.mean(Y == support.low, axis=0) > MOST_ON_THE_BOUND).any():
         return None
     if plain.dof < LEAST_DOF or not (_noise_range(plain) > NOISE_RANGE).all():
         return None

@@ -29,7 +29,7 @@ from .._noise.powers import (
 )
 from .._noise.shapes import Textbook, fit_tails
 from .._noise.smooth import fit_smooth_law, may_vary_smoothly
-from .._noise.support import Support, find_support
+from .._noise.support import Support, find_support, with_piles
 from .._solver.batch import Array, dither, spread_rows
 from .._solver.workers import SERIAL
 from .._uncertainty.base import Uncertainty
@@ -61,7 +61,9 @@ def learn_noise(choice: str, plain: Uncertainty, dofs: Array, free: bool, hasty:
     visible = plain.variance >= (LEAST_VISIBLE_NOISE * fit.rounding) ** 2
     support = Support.unbounded(len(dofs))
     if free and choice != "constant":
-        support = find_support(fit.sample.Y, fit.scaling.responses(held_out_means(fit).T))
+        seen = fit.sample.Y, fit.scaling.responses(held_out_means(fit).T)
+        support = with_piles(find_support(*seen), *seen)
+        del seen
     if free and fit.sample.n_rows > MANY_ROWS:
         fit, dofs = fit.thinned(MANY_ROWS), dofs * MANY_ROWS / fit.sample.n_rows
         plain = replace(plain, mean=fit, dof=float(dofs.mean()))
@@ -179,7 +181,7 @@ def _learn_powers(fit: MeanFit, output: int, all_rows: Rows, bounds: Array) -> t
         # Such levels would weigh up the rows that came out low. The laws of the mean replace them.
         echo = echo_the_response(rows.sigma, fit.sample.Y[used, output])
         fitters = [ignoring_sigma if echo else fit_copies_or_power]
-        if np.isfinite(bounds[0]):
+        if np.isfinite(bounds).any():
             fitters.append(
                 partial(fit_power_of_room, bounds=bounds, strays=not fit.model.multiplicative)
             )

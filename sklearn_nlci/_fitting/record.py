@@ -151,7 +151,7 @@ class Fit(MeanFit):
     @cached_property
     def whole_numbers(self) -> Array:
         """Which outputs are counts: bounded, and whole in every row."""
-        return np.isfinite(self.noise.support.low) & ~(self.sample.Y % 1).any(axis=0)
+        return self.noise.support.bounded & ~(self.sample.Y % 1).any(axis=0)
 
     def noise_at(self, inputs: Array, mean: Array, sigma: Array | float) -> Array:
         """`Noise.deviation`, for a ``sigma`` in the user's units."""

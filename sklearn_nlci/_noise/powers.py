@@ -118,9 +118,8 @@ class PowerOfRoom(PowerOfMean):
     bounds: Array  # the lower and the upper, in the model's units
 
     def size(self, mean: Array) -> Array:
-        low, high = self.bounds
-        mean = np.clip(mean, low, high)
-        return (mean - low) * (high - mean if np.isfinite(high) else 1)
+        distances = np.abs(np.clip(mean, *self.bounds)[..., None] - self.bounds)
+        return distances[..., np.isfinite(self.bounds)].prod(axis=-1)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """The values that a response can take.
 
 A response that happens to be positive in one sample may well be negative in the next, so zero
-is a bound only if the data show that it stops them. The same goes for one, from above. The
+is a bound only if the data show that it stops them. The same goes for one, from above, and for any
+value at which they pile up, such as a sensor's ceiling or the end of a scale of ratings. The
 distribution of an observation is then censored: what would fall past a bound falls on it.
 
 References
@@ -27,6 +28,10 @@ MARGIN = 3.0
 # With this many rows their spread alone can show the bound at zero. If it misleads, a new row is
 # past it with a chance of at most 1 / (e n), which is under 0.4%.
 TELLING_ROWS = 100
+# How often rows may pile up at an extreme by chance.
+CHANCE_PILE = 1e-3
+# A response with more values than a scale from 0 to 10 has may repeat each, as a group's rows do.
+SCALE_POINTS = 11
 # Noise grows away from a bound, so a mean that came out too near it also looks too sure. As in
 # Wilson's (1927) interval its limits lean away, by up to this share of their reach.
 LEAN = 0.6
@@ -45,6 +50,11 @@ class Support:
         far = np.full(n_outputs, np.inf)
         return cls(-far, far, np.zeros(n_outputs, dtype=bool))
 
+    @property
+    def bounded(self) -> Array:
+        """On either side."""
+        return np.isfinite(self.low) | np.isfinite(self.high)
+
     def means(self, values: Array) -> Array:
         """The nearest possible means to ``(..., n_outputs)`` values."""
         return np.clip(values, self.low, self.high)
@@ -55,12 +65,13 @@ class Support:
         A centre that is past a bound brings them back with it, so they keep their reach.
         The map is increasing in ``values``.
         """
-        if np.isinf(self.low).all():
+        if not self.bounded.any():
             return values
         reach, centre = values - centre, self.means(centre)
         if observed:
             values = self.means(centre + reach)
-            return np.where(self.binary, np.round(values), values)
+            nearer = np.where(values - self.low > self.high - values, self.high, self.low)
+            return np.where(self.binary & ~np.isnan(values), nearer, values)
         nearness = np.arctan2(reach, centre - self.low) - np.arctan2(reach, self.high - centre)
         return self.means(centre + reach * (1 + LEAN * nearness / (np.pi / 2)))
 
@@ -78,6 +89,35 @@ def find_support(Y: Array, held_out: Array) -> Support:
         elif _rests_on(y.min(), 0, y) or look_like_counts(y, mean, len(y)) or positive > MARGIN:
             support.low[output] = 0
     return support
+
+
+def with_piles(support: Support, Y: Array, held_out: Array) -> Support:
+    """Add the bounds at which independent rows pile up, and those of any two-valued output."""
+    low, high, binary = support.low.copy(), support.high.copy(), support.binary.copy()
+    for output, (y, mean) in enumerate(zip(Y.T, held_out.T)):
+        on_ends = np.count_nonzero([y == y.min(), y == y.max()], axis=1)
+        binary[output] |= on_ends.sum() == len(y) and on_ends.min() >= ROWS_ON_A_BOUND
+        if binary[output] or _piles_up(-y, -mean):
+            low[output] = y.min()
+        if binary[output] or _piles_up(y, mean):
+            high[output] = y.max()
+    return Support(low, high, binary)
+
+
+def _piles_up(y: Array, mean: Array) -> bool:
+    """Whether many rows reach the greatest value, of which some should have gone further.
+
+    The share that should is the lesser of two: that in a tail which falls as the last two counts
+    do, and that among all sums of a prediction and a residual.
+    """
+    if not ROWS_ON_A_BOUND <= np.count_nonzero(y == y.max()) < len(y):
+        return False
+    values, counts = np.unique(y, return_counts=True)
+    before, last = counts[-2:] / (np.median(counts) if len(values) > SCALE_POINTS else 1)
+    edges = y.max() + np.diff(values).min() * np.array([[-0.5], [0.5]])
+    reaching, passing = np.sum(len(y) - np.sort(y - mean).searchsorted(edges - mean), axis=1)
+    share = min(last / (before + last), passing / max(reaching, 1))
+    return bool((1 - share) ** max(last - 1, 0) < CHANCE_PILE)
 
 
 def _rests_on(extreme: float, bound: float, y: Array) -> bool:
