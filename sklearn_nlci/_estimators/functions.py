@@ -175,8 +175,7 @@ def _through_one_parameter(
 
 def _bounds(fit: Fit) -> Bounds:
     """Those that ``predict`` keeps to, in the model's units. Rounding cannot cross them."""
-    support = fit.noise.support
-    low, high = fit.scaling.targets(np.array([support.low, support.high]))[0].T
+    low, high = fit.scaling.targets(fit.noise.support.ends)[0].T
     return low[:, None] + fit.rounding, high[:, None] - fit.rounding
 
 

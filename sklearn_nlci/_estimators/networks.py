@@ -96,7 +96,7 @@ class _BaseNetwork(NonlinearRegressor):
         self.warps_ = [tuple(warp) for warp in fit.scaling.warps]
         self.cycles_ = [tuple(cycle) for cycle in fit.scaling.cycles]
         self.multiplicative_ = fit.model.multiplicative
-        bounds = np.column_stack([fit.noise.support.low, fit.noise.support.high])
+        bounds = fit.noise.support.ends.T
         self.y_bounds_ = bounds[0] if fit.sample.flat else bounds
         self.intercepts_ = [layer[0] for layer in layers]
         self.coefs_ = [layer[1:] for layer in layers]

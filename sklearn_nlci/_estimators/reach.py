@@ -21,7 +21,7 @@ def within_reach(
     """``(k,)`` limits of a function of the flattened means, whose estimates are ``centre``."""
     if not support.bounded.any():
         return limits
-    low, high = np.tile([support.low, support.high], len(centre) // len(support.low))
+    low, high = np.tile(support.ends, len(centre) // len(support.low))
     try:
         least, most, is_average = _reach(func, centre, low, high)
     except ValueError:  # it changes shape on a bound, so it is not linear

@@ -22,6 +22,7 @@ from .._uncertainty.mean_fit import MeanFit, linearise_fit, training_problem
 from .._uncertainty.posterior import Posterior, posterior_freedom
 from .grouped_noise import fit_for_groups, without_chance_laws
 from .noise import (
+    dilution,
     held_out_means,
     is_parametric,
     learn_noise,
@@ -105,22 +106,12 @@ def _finished(recipe: Recipe, fit: Fit) -> Fit:
         return Fit.of(recipe, fit.noise, LearnedNoise.under(fit.uncertainty, fit.noise))
     if not fit.members.penalty.any():
         return fit
-    variance = fit.variance * _dilution(fit)
+    variance = fit.variance
+    if fit.noise.varies:
+        variance = variance * dilution(fit, fit.noise.support, fit.training_noise() ** 2)
     shared, no_misfit = (fit.uncertainty.mean, variance, fit.dof), np.zeros_like(variance)
     posterior = Posterior(*shared, recipe.flexibility(fit), no_misfit, fit.noise.laws)
     return Fit.of(recipe, fit.noise, posterior)
-
-
-def _dilution(fit: Fit) -> Array | float:
-    """By how much the variance among the rows that show any noise exceeds that among all.
-
-    Rows on a bound weigh less than their slight noise deserves, so they add nearly nothing to the
-    weighted squares. The variance would then be too small for all the others.
-    """
-    if not (fit.noise.varies and fit.noise.support.bounded.any()):
-        return 1.0
-    expected = fit.precision * fit.training_noise() ** 2
-    return np.mean(expected**2, axis=1) / np.mean(expected, axis=1) ** 2
 
 
 def _assess(recipe: Recipe, mean: MeanFit, hasty: bool = False) -> Fit:
@@ -165,9 +156,9 @@ def _learned_precision(fit: Fit) -> Array:
         return stated * fit.variance.mean() / np.maximum(relative, least * means) ** 2
     np.maximum(relative, LEAST_RELATIVE_NOISE * relative.max(), out=relative)
     typical = np.sqrt(np.mean(relative**2, axis=1, keepdims=True))
-    bounds = np.array([fit.noise.support.low, fit.noise.support.high])
-    reached = (fit.sample.Y[:, None] == bounds).any(axis=0)
-    shares = np.where(reached, LEAST_BOUNDED_NOISE, LEAST_NEAR_A_BOUND * np.isfinite(bounds))
+    support = fit.noise.support
+    near = LEAST_NEAR_A_BOUND * np.isfinite(support.ends)
+    shares = np.where(support.rows_on_ends(fit.sample.Y), LEAST_BOUNDED_NOISE, near)
     floor = typical * shares.sum(axis=0)[:, None]
     # So does a run of ties, which hides at least the error of rounding.
     steps = np.sqrt(unlucky_squares(fit.sample, fit.scaling))[:, None]

@@ -92,10 +92,22 @@ def learn_noise(choice: str, plain: Uncertainty, dofs: Array, free: bool, hasty:
     disagreement = fit.members.values(all_rows[0].inputs[None]).var(axis=0)
     # And where a row weighs less than its noise deserves, the weights' doubt is overstated.
     noise = (levels[:, None] * scales) ** 2
-    surplus = free * fit.leverage * (plain.variance[:, None] / fit.precision - noise)
+    variance = plain.variance * dilution(fit, support, noise)
+    surplus = free * fit.leverage * (variance[:, None] / fit.precision - noise)
     errors /= np.sqrt(1 + (disagreement + surplus) / noise)
     shape = fit_tails(errors, plain.dof)
     return Noise(levels, laws, with_far_tails(shape, errors) if free else shape, support)
+
+
+def dilution(fit: MeanFit, support: Support, variances: Array) -> Array:
+    """For each output: s^2 among the rows that show any noise, over that among all.
+
+    Rows on a bound weigh less than their slight noise ``variances`` deserve, so they add nearly
+    nothing to the weighted squares. Their mean is then too small for all the other rows.
+    """
+    expected = fit.precision * variances
+    ratios = np.mean(expected**2, axis=1) / np.mean(expected, axis=1) ** 2
+    return np.where(support.rows_on_ends(fit.sample.Y).any(axis=0), ratios, 1)
 
 
 def unlucky_squares(sample: Sample, scaling: Scaling) -> Array:
@@ -132,7 +144,7 @@ def _learn_laws(
         return _learn_laws(choice, plain, 0, rest.noise_rows()[0], support, hasty)[0], unchanged
     # A flexible fit follows a large response, which would then seem to explain its own noise.
     seen = rows if is_parametric(fit) else rows._replace(mean=held_out_means(fit)[output])
-    bounds = fit.scaling.targets(np.array([support.low, support.high]))[0, output]
+    bounds = fit.scaling.targets(support.ends)[0, output]
     laws = _learn_powers(fit, output, seen, bounds) if plain.dof >= LEAST_DOF else ()
     scale = relative_levels(laws, seen)
     own_ratio = scale / relative_levels(laws, rows)

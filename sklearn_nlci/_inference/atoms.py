@@ -170,8 +170,7 @@ def _doubt_about_mean(estimate: Estimate) -> Array:
 
 def _find_atoms(fit: Fit) -> list[Atom]:
     support, Y = fit.noise.support, fit.sample.Y
-    bounds = np.array([support.low, support.high])
-    found = (Y[:, None] == bounds).sum(axis=0) >= ROWS_ON_A_BOUND
+    bounds, found = support.ends, support.rows_on_ends(Y) >= ROWS_ON_A_BOUND
     found[:, support.binary] = [[True], [False]]  # what leaves one bound is on the other
     if not found.any():
         return []

@@ -51,9 +51,17 @@ class Support:
         return cls(-far, far, np.zeros(n_outputs, dtype=bool))
 
     @property
+    def ends(self) -> Array:
+        return np.array([self.low, self.high])
+
+    @property
     def bounded(self) -> Array:
         """On either side."""
-        return np.isfinite(self.low) | np.isfinite(self.high)
+        return np.isfinite(self.ends).any(axis=0)
+
+    def rows_on_ends(self, Y: Array) -> Array:
+        """How many of ``(n, n_outputs)`` responses lie on each of the `ends`."""
+        return np.count_nonzero(Y[:, None] == self.ends, axis=0)
 
     def means(self, values: Array) -> Array:
         """The nearest possible means to ``(..., n_outputs)`` values."""
