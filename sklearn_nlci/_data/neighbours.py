@@ -39,6 +39,16 @@ def normal_scores(residuals: Array) -> Array:
     return of_size_one(ndtri(rankdata(residuals, axis=1) / (residuals.shape[1] + 1)))
 
 
+def steady_scores(residuals: Array, tie_chances: Array) -> Array:
+    """Normal scores, which give way to the residuals themselves as far as the responses tie.
+
+    The residuals of tied responses, such as zeros, differ only as the fit does. Ranks would
+    magnify those small, smooth differences into structure.
+    """
+    scores = normal_scores(residuals)
+    return of_size_one(scores + tie_chances[:, None] * (of_size_one(residuals) - scores))
+
+
 def of_size_one(rows: Array) -> Array:
     size = np.sqrt(np.mean(rows**2, axis=1, keepdims=True))
     return rows / np.where(size > 0, size, 1)

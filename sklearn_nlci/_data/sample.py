@@ -107,18 +107,23 @@ class Sample:
         return np.abs(self.Y).max(axis=0)
 
     @cached_property
+    def response_ties(self) -> tuple[Array, Array]:
+        """For each output: the chance that two rows tie, and the least step between two values."""
+        chances, steps = [], []
+        for y in self.Y[spread_rows(self.n_rows, ROWS_TO_SHOW_TIES)].T:
+            values, counts = np.unique(y, return_counts=True)
+            chances.append(counts @ (counts - 1) / len(y) ** 2)
+            steps.append(np.diff(values).min() if len(values) > 1 else 0.0)
+        return np.array(chances), np.array(steps)
+
+    @property
     def response_steps(self) -> Array:
         """Each output's least step, if it has few common values, as 0/1 or ratings do.
 
         It shrinks with the chance that two rows tie, since runs of ties then come less by luck.
         """
-        steps = []
-        for y in self.Y[spread_rows(self.n_rows, ROWS_TO_SHOW_TIES)].T:
-            values, counts = np.unique(y, return_counts=True)
-            tie = float(counts @ (counts - 1)) / len(y) ** 2
-            step = np.diff(values).min() if len(values) > 1 else 0.0
-            steps.append(step * min(FEW_VALUES * tie, 1))
-        return np.array(steps)
+        chances, steps = self.response_ties
+        return steps * np.minimum(FEW_VALUES * chances, 1)
 
     @property
     def precision(self) -> Array:

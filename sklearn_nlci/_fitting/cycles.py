@@ -13,7 +13,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import chdtrc, fdtrc
 
-from .._data.neighbours import normal_scores, of_size_one
+from .._data.neighbours import of_size_one, steady_scores
 from .._data.warps import Cycle, bulk_of
 from .._solver.batch import Array, spread_rows
 from .._uncertainty.mean_fit import MeanFit
@@ -47,7 +47,10 @@ class _Candidate(NamedTuple):
 def find_cycle(fit: MeanFit, outputs: Array, wavy: Array) -> Cycle | None:
     """In some ``outputs``. Along the ``wavy`` features, the residuals clearly have structure."""
     rows = spread_rows(fit.sample.n_rows, MOST_ROWS)
-    scores = normal_scores(fit.standardised_residuals[np.ix_(outputs, rows)])
+    residuals = fit.standardised_residuals[np.ix_(outputs, rows)]
+    # Scores resist outliers, but a spike in every turn looks like those.
+    scores = steady_scores(residuals, fit.sample.response_ties[0][outputs])
+    scores = np.vstack([scores, of_size_one(residuals)])
     for feature, column in enumerate(fit.sample.X.T):
         if period := _period(np.sort(column), column[rows], scores, feature in wavy):
             return Cycle(feature, period)

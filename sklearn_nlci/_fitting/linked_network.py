@@ -1,4 +1,4 @@
-"""Decide whether the network should model the logarithm of a positive mean.
+"""Decide whether the network should model the logarithm of a mean of one sign.
 
 Where the noise grows with the mean over a wide range, the signal usually does too. A plain sum
 of units has one prior for the whole range: it flattens the top, where rows weigh least, and is
@@ -21,7 +21,7 @@ from .record import Fit
 
 # A plain fit is off once the noise of its top fifth is about so many times that of its bottom one.
 NOISE_RANGE = 3.0
-# More rows on the lower bound are a stretch where the mean is on it, which a link never reaches.
+# More rows on the bound nearer zero are a stretch where the mean is on it, unlike a link's.
 MOST_ON_THE_BOUND = 0.1
 # What the link must lose in the log-likelihood of left-out rows to be refuted.
 REFUTED = 4.0
@@ -35,7 +35,9 @@ def with_link(plain: Fit) -> tuple[Scaling, Network] | None:
     network, Y, support = cast(Network, plain.model), plain.sample.Y, plain.noise.support
     if network.link is not None or not network.intercept:
         return None
-    if (support.low < 0).any() or (np.mean(Y == support.low, axis=0) > MOST_ON_THE_BOUND).any():
+    inner = np.where(support.low >= 0, support.low, support.high)
+    one_sign = (support.low >= 0) | (support.high <= 0)
+    if not one_sign.all() or (np.mean(inner == Y, axis=0) > MOST_ON_THE_BOUND).any():
         return None
     if plain.dof < LEAST_DOF or not (_noise_range(plain) > NOISE_RANGE).all():
         return None
@@ -68,7 +70,8 @@ def _noise_range(fit: Fit) -> Array:
     rows = spread_rows(fit.sample.n_rows, MANY_ROWS)
     inputs, means = fit.scaling.inputs(fit.sample.X[rows]), fit.fitted_values[:, rows]
     logs = np.log(fit.noise_at(inputs, means, fit.sample.sigma[rows]))
-    bottom, *_, top = np.array_split(np.take_along_axis(logs, means.argsort(), axis=1), 5, axis=1)
+    order = np.abs(means).argsort()
+    bottom, *_, top = np.array_split(np.take_along_axis(logs, order, axis=1), 5, axis=1)
     return np.exp(top.mean(axis=1) - bottom.mean(axis=1))
 
 

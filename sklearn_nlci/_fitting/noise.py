@@ -29,7 +29,7 @@ from .._noise.powers import (
 )
 from .._noise.shapes import Textbook, fit_tails
 from .._noise.smooth import fit_smooth_law, may_vary_smoothly
-from .._noise.support import Support, find_support, with_piles
+from .._noise.support import Support, find_support
 from .._solver.batch import Array, dither, spread_rows
 from .._solver.workers import SERIAL
 from .._uncertainty.base import Uncertainty
@@ -61,9 +61,7 @@ def learn_noise(choice: str, plain: Uncertainty, dofs: Array, free: bool, hasty:
     visible = plain.variance >= (LEAST_VISIBLE_NOISE * fit.rounding) ** 2
     support = Support.unbounded(len(dofs))
     if free and choice != "constant":
-        seen = fit.sample.Y, fit.scaling.responses(held_out_means(fit).T)
-        support = with_piles(find_support(*seen), *seen)
-        del seen
+        support = find_support(fit.sample.Y, fit.scaling.responses(held_out_means(fit).T))
     if free and fit.sample.n_rows > MANY_ROWS:
         fit, dofs = fit.thinned(MANY_ROWS), dofs * MANY_ROWS / fit.sample.n_rows
         plain = replace(plain, mean=fit, dof=float(dofs.mean()))

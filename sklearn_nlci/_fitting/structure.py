@@ -27,7 +27,7 @@ from scipy.fft import dct
 from scipy.special import chdtrc, chdtri, log_ndtr, ndtr, ndtri
 from scipy.stats import rankdata
 
-from .._data.neighbours import MAX_ROWS, Neighbours, normal_scores, of_size_one
+from .._data.neighbours import MAX_ROWS, Neighbours, normal_scores, of_size_one, steady_scores
 from .._data.sample import replicate_sets
 from .._solver.batch import Array, spread_rows
 from .._uncertainty.mean_fit import MeanFit
@@ -103,9 +103,8 @@ def find_misfit(fit: MeanFit) -> Misfit:
     # The noise helped to choose the main direction, and the decay leaves a trend along it.
     trend = of_size_one(main @ (inputs - inputs.mean(axis=1, keepdims=True)))
     seen = residuals[:, rows] - residuals[:, rows] @ trend.T @ trend / len(rows)
-    # Ranks magnify the small, smooth differences among the residuals of tied responses, such as
-    # zeros. So the residuals themselves, which are less steady, must bear out a sure share.
-    both = np.vstack([normal_scores(seen), of_size_one(seen)])
+    # The residuals themselves, which are less steady than their scores, must bear out a sure share.
+    both = np.vstack([steady_scores(seen, fit.sample.response_ties[0]), of_size_one(seen)])
     budget = min(fit.step_work / WORK_PER_CELL, MOST_CELLS)
     plane = strongest_plane_wave(inputs, fit.scaling.evenest_inputs, both, n_outputs, budget)
     few = places[:MAX_ROWS] * min(1, MAX_ROWS / len(rows))

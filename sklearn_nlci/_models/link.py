@@ -1,4 +1,4 @@
-"""An output for a positive response whose effects multiply: an exponential that levels off.
+"""An output for a response of one sign whose effects multiply: an exponential that levels off.
 
 The network's last sums then model the logarithm of the mean, and the fit is still one of the mean
 itself. A true exponential would explode at a far row. Two logistic units follow it to within 0.5%
@@ -30,12 +30,12 @@ class Link(NamedTuple):
     @classmethod
     def standardising(cls, targets: Array) -> Link:
         """One under which these ``(n_outputs, n)`` targets have standardised sums."""
-        top = targets.max(axis=1, keepdims=True)
-        logs = np.log(_without_zeros(targets) / top)
+        top = np.take_along_axis(targets, np.abs(targets).argmax(axis=1, keepdims=True), axis=1)
+        logs = np.log(_without_zeros(targets / top))
         return cls(top, logs.mean(axis=1, keepdims=True), logs.std(axis=1, keepdims=True))
 
     def sums_of_targets(self, targets: Array) -> Array:
-        return (np.log(_without_zeros(targets) / self.top) - self.shift) / self.scale
+        return (np.log(_without_zeros(targets / self.top)) - self.shift) / self.scale
 
     def values_and_slopes(self, sums: Array) -> tuple[Array, Array]:
         top, shift, scale = (part.astype(sums.dtype) for part in self)

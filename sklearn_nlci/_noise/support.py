@@ -1,7 +1,7 @@
 """The values that a response can take.
 
 A response that happens to be positive in one sample may well be negative in the next, so zero
-is a bound only if the data show that it stops them. The same goes for one, from above, and for any
+is a bound only if the data show that it stops them. The same goes for 1 and 100, and for any
 value at which they pile up, such as a sensor's ceiling or the end of a scale of ratings. The
 distribution of an observation is then censored: what would fall past a bound falls on it.
 
@@ -28,6 +28,9 @@ MARGIN = 3.0
 # With this many rows their spread alone can show the bound at zero. If it misleads, a new row is
 # past it with a chance of at most 1 / (e n), which is under 0.4%.
 TELLING_ROWS = 100
+# Shares are written as fractions or as percentages. Only responses that reach this much of the
+# whole can show that it stops them: many others are under it by their units alone.
+WHOLES, NEAR_THE_WHOLE = (1, 100), 0.9
 # How often rows may pile up at an extreme by chance.
 CHANCE_PILE = 1e-3
 # A response with more values than a scale from 0 to 10 has may repeat each, as a group's rows do.
@@ -86,30 +89,42 @@ class Support:
 
 def find_support(Y: Array, held_out: Array) -> Support:
     """From ``(n, n_outputs)`` responses, and the prediction of each from the other rows."""
-    support = Support.unbounded(Y.shape[1])
+    support = natural_support(Y, held_out, WHOLES)
     for output, (y, mean) in enumerate(zip(Y.T, held_out.T)):
-        if y.min() < 0 or y.min() == y.max():
-            continue
-        support.binary[output] = np.isin(y, (0, 1)).all()
-        positive, share = _gains(y, mean)
-        if support.binary[output] or _rests_on(y.max(), 1, y) or share > MARGIN:
-            support.low[output], support.high[output] = 0, 1
-        elif _rests_on(y.min(), 0, y) or look_like_counts(y, mean, len(y)) or positive > MARGIN:
-            support.low[output] = 0
+        on_ends = np.count_nonzero([y == y.min(), y == y.max()], axis=1)
+        support.binary[output] |= on_ends.sum() == len(y) and on_ends.min() >= ROWS_ON_A_BOUND
+        if support.binary[output] or _piles_up(-y, -mean):
+            support.low[output] = y.min()
+        if support.binary[output] or _piles_up(y, mean):
+            support.high[output] = y.max()
     return support
 
 
-def with_piles(support: Support, Y: Array, held_out: Array) -> Support:
-    """Add the bounds at which independent rows pile up, and those of any two-valued output."""
-    low, high, binary = support.low.copy(), support.high.copy(), support.binary.copy()
+def natural_support(Y: Array, held_out: Array, wholes: tuple[float, ...] = (1,)) -> Support:
+    """Only the bound at zero, on either side, and that of a share of one of the ``wholes``.
+
+    A series needs no more: it may well rest at a value that it later passes.
+    """
+    support = Support.unbounded(Y.shape[1])
     for output, (y, mean) in enumerate(zip(Y.T, held_out.T)):
-        on_ends = np.count_nonzero([y == y.min(), y == y.max()], axis=1)
-        binary[output] |= on_ends.sum() == len(y) and on_ends.min() >= ROWS_ON_A_BOUND
-        if binary[output] or _piles_up(-y, -mean):
-            low[output] = y.min()
-        if binary[output] or _piles_up(y, mean):
-            high[output] = y.max()
-    return Support(low, high, binary)
+        if y.min() < 0 < y.max() or y.min() == y.max():
+            continue
+        sign = np.sign(y.sum())
+        if top := _top_above_zero(sign * y, sign * mean, wholes):
+            support.low[output], support.high[output] = sorted([0, sign * top])
+        support.binary[output] = np.isin(y, (0, 1)).all()
+    return support
+
+
+def _top_above_zero(y: Array, mean: Array, wholes: tuple[float, ...]) -> float | None:
+    """The upper bound of a response that zero stops, which may be infinite. Otherwise None."""
+    whole = next((whole for whole in wholes if NEAR_THE_WHOLE <= y.max() / whole <= 1), np.inf)
+    positive, share = _gains(y, mean, whole)
+    if np.isin(y, (0, 1)).all() or _rests_on(y.max(), 1, y) or share > MARGIN:
+        return whole
+    if _rests_on(y.min(), 0, y) or look_like_counts(y, mean, len(y)) or positive > MARGIN:
+        return np.inf
+    return None
 
 
 def _piles_up(y: Array, mean: Array) -> bool:
@@ -132,12 +147,12 @@ def _rests_on(extreme: float, bound: float, y: Array) -> bool:
     return bool(extreme == bound and np.count_nonzero(y == bound) >= ROWS_ON_A_BOUND)
 
 
-def _gains(y: Array, mean: Array) -> Array:
-    """The gain in log-likelihood from a bound at zero, and the further gain from one at one.
+def _gains(y: Array, mean: Array, whole: float) -> Array:
+    """The gain in log-likelihood from a bound at zero, and the further gain from one at ``whole``.
 
     Gamma errors are nearly normal in cube roots, and beta errors in their two-sided form.
     """
-    inside = (y > 0) & ((y < 1) | (y.max() > 1))
+    inside = (y > 0) & (y < whole)
     # A lone zero among fractions is what subtracting the least value leaves.
     if (y.min() == 0 and (y % 1).any()) or len(np.unique(y[inside])) < 2:
         return np.zeros(2)
@@ -145,14 +160,16 @@ def _gains(y: Array, mean: Array) -> Array:
     values = np.array([y, np.clip(mean[inside], y.min(), y.max())])
     # Each scale's slope has a geometric mean of one, so that their variances compare.
     scales = [values, 3 * np.cbrt(values) * _geometric_mean(y) ** (2 / 3)]
-    if y.max() < 1:
-        shares = betainc(1 / 3, 1 / 3, values) * beta(1 / 3, 1 / 3)
-        scales.append(shares * _geometric_mean(y * (1 - y)) ** (2 / 3))
+    if np.isfinite(whole):
+        # Beta errors fall between normal and gamma ones, so they must beat Poisson's too.
+        scales.append(2 * np.sqrt(values * _geometric_mean(y)))
+        shares = betainc(1 / 3, 1 / 3, values / whole) * beta(1 / 3, 1 / 3)
+        scales.append(whole * shares * _geometric_mean(y / whole * (1 - y / whole)) ** (2 / 3))
     observed, fitted = np.swapaxes(scales, 0, 1) / y.max()
     for errors in [observed - fitted] + [observed] * (len(y) >= TELLING_ROWS):
         likelihood = -len(y) / 2 * np.log(errors.var(axis=1) + np.finfo(float).eps ** 2)
-        gains.append([likelihood[1] - likelihood[0], likelihood[-1] - likelihood[:2].max()])
-    # Many responses are under one by their units alone, so only the errors can show that bound.
+        gains.append([likelihood[1] - likelihood[0], likelihood[-1] - likelihood[:-1].max()])
+    # Responses thin out towards their greatest anyway, so only the errors can show that bound.
     return np.array([np.max(gains, axis=0)[0], gains[0][1]])
 
 

@@ -24,7 +24,7 @@ from ..._inference.differencing import Differences, lagged
 from ..._inference.linear_paths import N_PICKS, pick_models
 from ..._inference.persistence import Evidence, weigh
 from ..._inference.series import SeriesModel
-from ..._noise.support import find_support
+from ..._noise.support import natural_support
 from ..._solver.batch import Array
 from ..._solver.threads import numerical_work
 from ..._uncertainty.mean_fit import LEAST_UNEXPLAINED
@@ -75,7 +75,7 @@ def fit_with_rivals(
         share = round(share * N_PICKS) / N_PICKS
         rivals = pick_models(evidence, inner, exog, lags) if share < 1 else None
     # Each value predicts the next well enough to show whether a bound stops them.
-    support = find_support(values[:, None], np.r_[values[1], values[:-1]][:, None])
+    support = natural_support(values[:, None], np.r_[values[1], values[:-1]][:, None])
     bounds = float(support.low[0]), float(support.high[0])
     return fitted, SeriesModel(values, exog, lags, differences, share, rivals, bounds)
 
