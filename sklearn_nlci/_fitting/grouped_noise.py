@@ -10,10 +10,8 @@ from typing import cast
 import numpy as np
 
 from .._data.groups import Groups
-from .._noise.far_tails import with_far_tails
 from .._noise.law import Rows, levels_by_output, relative_levels
 from .._noise.noise import Noise
-from .._noise.shapes import fit_tails
 from .._noise.smooth import SmoothLaw, fit_smooth_law
 from .._solver.batch import Array
 from .._uncertainty.base import Uncertainty
@@ -22,7 +20,7 @@ from .._uncertainty.dependence import Dependence
 from .._uncertainty.grouped import Grouped, noise_freedom, with_groups
 from .._uncertainty.mean_fit import MeanFit
 from .._uncertainty.posterior import residual_freedom
-from .noise import is_parametric
+from .noise import dilution, held_out_means, is_parametric, learn_shape
 from .record import N_FOLDS, Fit
 
 # The log-likelihood that chance seldom gives a law, when rows are independent. Dependence
@@ -87,18 +85,26 @@ def fit_for_groups(fit: Fit) -> Fit:
     levels = np.sqrt(np.sum((weighted.residuals / scales) ** 2, axis=1) / divisor)
     errors = levelled.adjusted / (np.sqrt(weighted.precision) * scales)
     sizes = np.sqrt(np.average(errors**2, axis=1, weights=levelled.row_worth))
-    errors /= np.maximum(np.sqrt(np.mean(errors**2, axis=1, keepdims=True)), fit.rounding)
+    live = fit.noise.support.live_rows(fit.sample.Y, held_out_means(fit).T)
+    of_all, of_live = (
+        np.maximum(np.sqrt(np.mean(errors**2, axis=1, where=rows)), fit.rounding)
+        for rows in (True, live)
+    )
+    errors /= of_live[:, None]
     # Those levels allow only for the shifts that the fit absorbed, and a few large groups settle
     # them. The adjusted residuals restore slopes too, as far as inputs vary within groups.
     levels += dependence.within_share * np.maximum(sizes - levels, 0)
+    levels *= of_live / of_all
     n_worth = round(levelled.independent_rows)
     quantiles = np.arange(1, n_worth + 1) / (n_worth + 1)
-    typical = np.quantile(errors, quantiles, axis=1, method="weibull").T
-    shape = fit_tails(typical, noise_freedom(levelled, dof))
-    shape = with_far_tails(shape, typical) if flexibility == 1 else shape
+    typical = [
+        np.quantile(own[rows], quantiles, method="weibull") for own, rows in zip(errors, live)
+    ]
+    shape = learn_shape(typical, noise_freedom(levelled, dof), free=flexibility == 1)
     noise = replace(fit.noise, levels=np.maximum(levels, fit.rounding), shape=shape)
 
     variance = np.sum(fit.precision * fit.residuals**2, axis=1) / divisor * dependence.decay_effect
+    variance *= dilution(fit, noise.support, scales**2)
     plain = replace(fit.uncertainty, variance=np.maximum(variance, fit.rounding**2), dof=dof)
     return Fit.of(fit.recipe, noise, with_groups(plain, dependence, levelled))
 

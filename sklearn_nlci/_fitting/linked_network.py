@@ -66,11 +66,11 @@ def link_wins(linked: Fit, plain: Fit) -> bool:
 
 
 def _noise_range(fit: Fit) -> Array:
-    """For each output: the noise where the fit is in its top fifth, over that in its bottom one."""
+    """For each output: the noise in the fifth of largest means, over that in the smallest."""
     rows = spread_rows(fit.sample.n_rows, MANY_ROWS)
     inputs, means = fit.scaling.inputs(fit.sample.X[rows]), fit.fitted_values[:, rows]
     logs = np.log(fit.noise_at(inputs, means, fit.sample.sigma[rows]))
-    order = np.abs(means).argsort()
+    order = np.abs(fit.scaling.responses(means.T)).T.argsort()
     bottom, *_, top = np.array_split(np.take_along_axis(logs, order, axis=1), 5, axis=1)
     return np.exp(top.mean(axis=1) - bottom.mean(axis=1))
 

@@ -14,7 +14,7 @@ import numpy as np
 from .._data.lazy_inputs import MANY_ROWS
 from .._data.sample import Sample
 from .._data.scaling import Scaling
-from .._noise.far_tails import with_far_tails
+from .._noise.far_tails import fit_far_tails
 from .._noise.law import Law, Rows, levels_by_output, relative_levels
 from .._noise.noise import Noise
 from .._noise.powers import (
@@ -27,7 +27,7 @@ from .._noise.powers import (
     ignoring_sigma,
     look_like_counts,
 )
-from .._noise.shapes import Textbook, fit_tails
+from .._noise.shapes import Tails, Textbook, fit_tails
 from .._noise.smooth import fit_smooth_law, may_vary_smoothly
 from .._noise.support import Support, find_support
 from .._solver.batch import Array, dither, spread_rows
@@ -79,12 +79,14 @@ def learn_noise(choice: str, plain: Uncertainty, dofs: Array, free: bool, hasty:
         fit = fit.reweighted(scales**-2)
     errors = fit.residuals / scales
     unlucky = unlucky_squares(fit.sample, fit.scaling) / np.mean(scales**2, axis=1) if free else 0
-    levels = np.maximum(np.sqrt((np.sum(errors**2, axis=1) + unlucky) / dofs), fit.rounding)
+    live = support.live_rows(fit.sample.Y, held_out_means(fit).T)
+    squares = np.mean(errors**2, axis=1, where=live) * errors.shape[1]
+    levels = np.maximum(np.sqrt((squares + unlucky) / dofs), fit.rounding)
     if hasty or not (any(laws) or fit.members.penalty.any()):
         return Noise(levels, laws, textbook_shape(plain), support)
 
     errors /= np.sqrt(fit.unexplained_share)
-    size = np.sqrt(np.mean(errors**2, axis=1))
+    size = np.sqrt(np.mean(errors**2, axis=1, where=live))
     errors /= np.maximum(size, fit.rounding)[:, None] * held_out_ratio
     # Intervals add the members' disagreement, of which the residuals already hold some.
     disagreement = fit.members.values(all_rows[0].inputs[None]).var(axis=0)
@@ -93,15 +95,21 @@ def learn_noise(choice: str, plain: Uncertainty, dofs: Array, free: bool, hasty:
     variance = plain.variance * dilution(fit, support, noise)
     surplus = free * fit.leverage * (variance[:, None] / fit.precision - noise)
     errors /= np.sqrt(1 + (disagreement + surplus) / noise)
-    shape = fit_tails(errors, plain.dof)
-    return Noise(levels, laws, with_far_tails(shape, errors) if free else shape, support)
+    shape = learn_shape([own[rows] for own, rows in zip(errors, live)], plain.dof, free)
+    return Noise(levels, laws, shape, support)
+
+
+def learn_shape(errors: list[Array], dof: float, free: bool) -> Tails:
+    """From each output's standardised errors. Only a ``free`` model's may differ in number."""
+    return fit_far_tails(errors, dof) if free else fit_tails(np.array(errors), dof)
 
 
 def dilution(fit: MeanFit, support: Support, variances: Array) -> Array:
     """For each output: s^2 among the rows that show any noise, over that among all.
 
-    Rows on a bound weigh less than their slight noise ``variances`` deserve, so they add nearly
-    nothing to the weighted squares. Their mean is then too small for all the other rows.
+    Rows on a bound weigh less than their slight noise deserves, so they add nearly nothing to the
+    weighted squares, whose mean is then too small for all the other rows. Only the proportions of
+    the noise's ``variances`` matter.
     """
     expected = fit.precision * variances
     ratios = np.mean(expected**2, axis=1) / np.mean(expected, axis=1) ** 2

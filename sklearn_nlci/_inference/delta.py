@@ -7,8 +7,8 @@ Equation (3.5).
 """
 
 from .._fitting.record import Fit
-from .._noise.far_tails import with_far_tails
-from .._noise.shapes import Shape, Textbook, fit_tails
+from .._noise.far_tails import fit_far_tails
+from .._noise.shapes import Shape, Textbook
 from .._solver.batch import Array
 from .._uncertainty.estimate import Estimate
 from .atoms import with_atoms
@@ -43,5 +43,5 @@ def error_shape(fit: Fit) -> Shape:
     """
     shape, may_learn = fit.noise.shape, fit.recipe.noise == "auto" and not fit.recipe.absolute_sigma
     if may_learn and isinstance(shape, Textbook) and shape.is_clearly_not_normal():
-        return with_far_tails(fit_tails(shape.residuals, fit.dof), shape.residuals)
+        return fit_far_tails(shape.residuals, fit.dof)
     return shape

@@ -13,13 +13,14 @@ Lange, K. L., Little, R. J. A. and Taylor, J. M. G. (1989). Journal of the Ameri
 Association, 84, 881-896.
 """
 
+from collections.abc import Iterable
 from functools import cache
 
 import numpy as np
 from scipy.special import logsumexp, ndtr, softmax, stdtr, stdtrit
 
 from .._solver.batch import Array
-from .shapes import Tails, abnormality
+from .shapes import Tails, abnormality, fit_tails
 
 # A normal tail, the heaviest whole one with a variance, and the next. Laws between them would
 # explain a heavy-tailed sample that has had no large error yet, and too short a tail costs most.
@@ -40,18 +41,18 @@ LEAST_ROWS = 100
 SLACK = 0.5
 
 
-def with_far_tails(body: Tails, errors: Array) -> Tails:
-    """Extend a shape that was fitted to ``(n_outputs, n)`` errors."""
+def fit_far_tails(errors: Iterable[Array], dof: float) -> Tails:
+    """`fit_tails` for each output's errors, and the tails beyond them."""
     chances = ndtr(-np.abs(KNOTS))
-    scores = -np.sign(KNOTS) * stdtrit(body.dof, chances)
-    table = body.from_scores(np.tile(scores, (len(errors), 1)))
-    weights = ROWS_OF_TRUST / (ROWS_OF_TRUST + max(errors.shape[1], LEAST_ROWS) * chances)
-    for quantiles, own in zip(table, errors):
+    scores, table = -np.sign(KNOTS) * stdtrit(dof, chances), []
+    for own in errors:
+        table.append(quantiles := fit_tails(own[None], dof).from_scores(scores[None])[0])
         if own.min() < 0 < own.max():
-            below, above = (_sizes_at(chances, side) for side in _chances_beyond(own, body.dof))
+            weights = ROWS_OF_TRUST / (ROWS_OF_TRUST + max(len(own), LEAST_ROWS) * chances)
+            below, above = (_sizes_at(chances, side) for side in _chances_beyond(own, dof))
             quantiles += weights * (np.where(KNOTS < 0, -below, above) - quantiles)
             quantiles += abnormality(own) * _shortfall(quantiles, own, chances)
-    return Tails(scores, np.maximum.accumulate(table, axis=1), body.dof)
+    return Tails(scores, np.maximum.accumulate(table, axis=1), dof)
 
 
 def _shortfall(quantiles: Array, errors: Array, chances: Array) -> Array:

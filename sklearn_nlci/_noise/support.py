@@ -35,6 +35,9 @@ WHOLES, NEAR_THE_WHOLE = (1, 100), 0.9
 CHANCE_PILE = 1e-3
 # A response with more values than a scale from 0 to 10 has may repeat each, as a group's rows do.
 SCALE_POINTS = 11
+# A still stretch has at most this share of its rows off the bound, as one tail of a 95% interval
+# has, and at most this share of all such rows. It must leave enough others to show a spread.
+STRAY_SHARE, FEWEST_LIVE_ROWS = 0.025, 10
 # Noise grows away from a bound, so a mean that came out too near it also looks too sure. As in
 # Wilson's (1927) interval its limits lean away, by up to this share of their reach.
 LEAN = 0.6
@@ -65,6 +68,21 @@ class Support:
     def rows_on_ends(self, Y: Array) -> Array:
         """How many of ``(n, n_outputs)`` responses lie on each of the `ends`."""
         return np.count_nonzero(Y[:, None] == self.ends, axis=0)
+
+    def live_rows(self, Y: Array, held_out: Array) -> Array:
+        """``(n_outputs, n)`` flags, without the stretch of least or greatest means that is still.
+
+        There the responses stay on the bound, and say nothing of the errors elsewhere.
+        """
+        live = np.ones(Y.T.shape, dtype=bool)
+        for side, k in np.argwhere(self.rows_on_ends(Y) >= ROWS_ON_A_BOUND):
+            order = np.argsort(held_out[:, k] * (1 - 2 * side), kind="stable")
+            off = Y[order, k] != self.ends[side, k]
+            lengths, n_off = np.arange(1, len(Y) + 1), np.cumsum(off)
+            still = ~off & (n_off <= STRAY_SHARE * np.minimum(lengths, n_off[-1]))
+            live[k, order[: np.max(lengths, where=still, initial=0)]] = False
+        # A clean step from one bound to the other leaves no rows to learn from but the still ones.
+        return live | (np.count_nonzero(live, axis=1, keepdims=True) < FEWEST_LIVE_ROWS)
 
     def means(self, values: Array) -> Array:
         """The nearest possible means to ``(..., n_outputs)`` values."""
