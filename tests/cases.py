@@ -48,6 +48,11 @@ def covers(limits, y):
     return (limits[..., 0] <= y) & (y <= limits[..., 1])
 
 
+def assert_covers(hits):
+    """One independent trial from each data set, at a rate that 0.95 gives 999 times in 1000."""
+    assert np.sum(hits) >= binom.ppf(0.001, len(hits), 0.95)
+
+
 def assert_rate(rate, expected, n_trials):
     """Within what chance allows 999 times in 1000."""
     low, high = np.array(binom.interval(0.999, n_trials, expected)) / n_trials

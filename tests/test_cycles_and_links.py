@@ -5,12 +5,11 @@ import warnings
 
 import numpy as np
 import pytest
-from cases import METHODS, covers, limits_by, width
+from cases import METHODS, assert_covers, covers, limits_by, width
 from numpy import exp, pi, sin
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 from scipy.special import expit
-from scipy.stats import binom
 
 from sklearn_nlci import LogisticSumRegressor, NetworkRegressor
 from sklearn_nlci._models.link import Link
@@ -28,10 +27,6 @@ def growth(seed, n_rows=150, spread=0.2):
     X = rng.random((n_rows, 2))
     mean = exp(X @ [5, 3])
     return X, mean, mean * rng.lognormal(-(spread**2) / 2, spread, n_rows)
-
-
-def assert_covers(hits):
-    assert np.sum(hits) >= binom.ppf(0.001, len(hits), 0.95)
 
 
 def forward_pass(model, X, activation=expit):
@@ -71,6 +66,14 @@ def test_a_pattern_of_any_shape_gets_its_whole_period(pattern):
     assert_allclose(model.cycles_, [(0, len(pattern))])
     assert np.std(model.predict(DAYS[:240, None]) - mean) < 0.2
     assert f"period {len(pattern)} in feature 0" in model.summary()
+
+
+def test_a_december_spike_is_found_in_ten_years():
+    months = DAYS[:120]
+    for seed in range(10):
+        y = np.random.default_rng(seed).normal(months / 50 + 3 * (months % 12 == 11), 0.5)
+        model = LogisticSumRegressor(random_state=0).fit(months[:, None], y)
+        assert_allclose(model.cycles_, [(0, 12)])
 
 
 def test_a_long_table_keeps_its_grid_although_only_a_sample_is_folded(monkeypatch):

@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
-from cases import assert_rate, covers, width
+from cases import assert_covers, assert_rate, covers, width
 from numpy import pi, sin
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
@@ -100,11 +100,6 @@ def fitted(draw, seed, model=None):
     X, mean, noise = draw(rng)
     model = model or LogisticSumRegressor()
     return model.set_params(random_state=seed).fit(X, rng.normal(mean, noise)), X, mean
-
-
-def assert_covers(hits):
-    """One independent trial from each data set, at a rate that 0.95 gives 999 times in 1000."""
-    assert np.sum(hits) >= binom.ppf(0.001, len(hits), 0.95)
 
 
 @pytest.mark.parametrize(

@@ -152,11 +152,11 @@ class LogisticSumRegressor(_BaseNetwork):
     cycles_ : list of (feature, period)
         The cycles that were found in y, each with its period in the feature's units.
     multiplicative_ : bool
-        Whether the units model the logarithm of the mean, as suits a positive y whose noise is
+        Whether the units model the logarithm of the mean, as suits a y of one sign whose noise is
         in proportion to it. ``coefs_`` then has one more hidden layer, which undoes the logarithm.
     y_bounds_ : ndarray of shape (2,) or (n_outputs, 2)
         What predictions and limits are held within: 0 for a response that plainly cannot be
-        negative, 0 and 1 for a proportion, and otherwise infinite.
+        negative, 0 and 1 for a proportion, a value at which y piles up, and otherwise infinite.
     params_ : ndarray of shape (n_params,)
         The same numbers in one vector: layer by layer, each unit's bias and then its
         weights.
@@ -287,11 +287,11 @@ class NetworkRegressor(_BaseNetwork):
     cycles_ : list of (feature, period)
         The cycles that were found in y, each with its period in the feature's units.
     multiplicative_ : bool
-        Whether the units model the logarithm of the mean, as suits a positive y whose noise is
+        Whether the units model the logarithm of the mean, as suits a y of one sign whose noise is
         in proportion to it. ``coefs_`` then has one more hidden layer, which undoes the logarithm.
     y_bounds_ : ndarray of shape (2,) or (n_outputs, 2)
         What predictions and limits are held within: 0 for a response that plainly cannot be
-        negative, 0 and 1 for a proportion, and otherwise infinite.
+        negative, 0 and 1 for a proportion, a value at which y piles up, and otherwise infinite.
     params_ : ndarray of shape (n_params,)
         The same numbers in one vector: layer by layer, each unit's bias and then its
         weights.

@@ -28,7 +28,7 @@ from .._noise.powers import (
     look_like_counts,
 )
 from .._noise.shapes import Tails, Textbook, fit_tails
-from .._noise.smooth import fit_smooth_law, may_vary_smoothly
+from .._noise.smooth import fit_smooth_law, may_vary_smoothly, with_bend
 from .._noise.support import Support, find_support
 from .._solver.batch import Array, dither, spread_rows
 from .._solver.workers import SERIAL
@@ -164,6 +164,7 @@ def _learn_laws(
         return laws, own_ratio
     smooth = fit_smooth_law(rows, errors)
     if forced or smooth.surplus > PARAMETRIC_SURPLUS * is_parametric(fit):
+        smooth = with_bend(smooth, rows, errors)
         return (*laws, smooth.law), smooth.held_out_ratio * own_ratio
     return laws, own_ratio
 

@@ -3,13 +3,17 @@
 ``log sigma`` is a sum of smooth terms, one for each input and one for the fitted mean,
 fitted by a penalised gamma quasi-likelihood. Each term is a cosine series in its
 variable's rank, so it stays level beyond the data, and the evidence sets its size.
+
+A sum spreads a loud corner's noise along both of its inputs, and blurs a loud edge. It is still
+highest there, so a parabola in the sum, fitted to left-out rows, puts the noise back in its place.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial.polynomial import polyval
 
 from .._solver.batch import Array, spread_rows
 from .law import Law, Rows
@@ -39,6 +43,8 @@ LEAST_DISPERSION = 0.5
 # The gain in log-likelihood, overall and for each variable, that pays for having tuned each
 # term's size on the same rows.
 MARGIN, MARGIN_PER_VARIABLE = 5, 0.2
+# The prior deviation of the parabola's two terms, over that of the sum. Its level is all but free.
+BEND_PRIOR = np.array([1e3, 0.2, 0.2])
 # A law that gains so much has a score above this on one of the first few cosines.
 LEAST_SCORE, SCORED_TERMS = 2.5, 4
 
@@ -48,13 +54,14 @@ class SmoothLaw(Law):
     knots: Array  # (n_variables, N_KNOTS) quantiles
     coefficients: Array  # (n_variables, n_terms)
     offset: float
-    bounds: Array  # of log sigma over the training rows
+    bounds: Array  # of the sum over the training rows
+    bend: tuple[float, ...] = (0.0, 1.0)  # log sigma, as a polynomial in the sum
 
     def log_factor(self, rows: Rows) -> Array:
         variables, log_scale = [*rows.inputs, rows.mean], np.full(len(rows.mean), self.offset)
         for values, knots, coefficients in zip(variables, self.knots, self.coefficients):
             log_scale += coefficients @ _cosines(values, knots, len(coefficients))
-        return np.clip(log_scale, *self.bounds)
+        return polyval(np.clip(log_scale, *self.bounds), self.bend)
 
 
 class SmoothFit(NamedTuple):
@@ -87,8 +94,7 @@ def fit_smooth_law(rows: Rows, residuals: Array) -> SmoothFit:
     held_out_ratio, batch = np.ones(residuals.shape), residuals.shape[:-1]
     used = spread_rows(residuals.shape[-1], MAX_ROWS)
     variables = _variables(rows, used)
-    size = np.abs(residuals[..., used]) ** POWER
-    size = size / np.where(size.any(axis=-1, keepdims=True), _mean(size), 1) + LEAST_SIZE
+    size = _sizes(residuals[..., used])
     n_variables = variables.shape[-2]
     n_terms = int(np.clip(N_TERMS // n_variables, *TERM_RANGE))
     knots = _knots(variables)
@@ -128,6 +134,32 @@ def fit_smooth_law(rows: Rows, residuals: Array) -> SmoothFit:
         np.stack([log_size.min(axis=-1), log_size.max(axis=-1)], axis=-1) / POWER,
     )
     return SmoothFit(law, gain - MARGIN - MARGIN_PER_VARIABLE * n_variables, held_out_ratio)
+
+
+def with_bend(smooth: SmoothFit, rows: Rows, residuals: Array) -> SmoothFit:
+    """Fit the parabola, to the same residuals as one fit's law."""
+    used, law = spread_rows(len(residuals), MAX_ROWS), smooth.law
+    sums, size = law.log_factor(rows), _sizes(residuals[used])
+    seen = np.clip(sums + np.log(smooth.held_out_ratio), *law.bounds)
+    mean, spread = seen[used].mean(), seen[used].std() + LEAST_SIZE
+    # Hermite's polynomials of the standardised sum, so that neither term moves the level.
+    terms = np.array([[spread, 0, 0], [-mean, 1, 0], [mean**2 - spread**2, -2 * mean, 1]])
+    terms[2] /= spread
+    basis, weights = POWER * polyval(seen[used], terms.T), np.zeros(3)
+    for _ in range(N_ITERATIONS):
+        excess = np.minimum(size / np.exp(POWER * seen[used] + weights @ basis), MAX_RATIO) - 1
+        ridge = max(np.mean(excess**2), LEAST_DISPERSION) / BEND_PRIOR**2
+        step = np.linalg.solve(basis @ basis.T + np.diag(ridge), basis @ excess - ridge * weights)
+        weights += step / max(1, np.abs(step @ basis).max() / MAX_STEP)
+    change = weights @ terms
+    ratio = smooth.held_out_ratio * np.exp(polyval(seen, change) - polyval(sums, change))
+    bend = tuple((change + np.array([0, 1, 0])).tolist())
+    return SmoothFit(replace(law, bend=bend), smooth.surplus, ratio)
+
+
+def _sizes(residuals: Array) -> Array:
+    size = np.abs(residuals) ** POWER
+    return size / np.where(size.any(axis=-1, keepdims=True), _mean(size), 1) + LEAST_SIZE
 
 
 def _variables(rows: Rows, used: Array) -> Array:

@@ -53,7 +53,7 @@ def migrate(state: dict[str, Any]) -> dict[str, Any]:
         "noise": {
             "levels": noise["levels"],
             "laws": [
-                [] if curve is None else [{"kind": "smooth", **_fields(curve)}]
+                [] if curve is None else [{"kind": "smooth", "bend": (0.0, 1.0), **_fields(curve)}]
                 for curve in noise["curves"]
             ],
             "tails": noise["tails"] and _fields(noise["tails"]),

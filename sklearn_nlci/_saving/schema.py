@@ -34,7 +34,7 @@ from .models import load_model, save_model
 type Plain = dict[str, Any]
 
 LAWS: dict[str, tuple[type, tuple[str, ...]]] = {
-    "smooth": (SmoothLaw, ("knots", "coefficients", "offset", "bounds")),
+    "smooth": (SmoothLaw, ("knots", "coefficients", "offset", "bounds", "bend")),
     "power of mean": (PowerOfMean, ("coefficients", "spread", "floors", "least_mean")),
     "power of room": (PowerOfRoom, ("coefficients", "spread", "floors", "least_mean", "bounds")),
     "power of sigma": (PowerOfSigma, ("coefficients", "spread")),
