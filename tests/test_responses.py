@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.special import expit
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_nlci import (
     CurveRegressor,
@@ -159,6 +160,22 @@ def test_copies_are_told_from_replicates_that_tie(draw, copies):
     rows = np.column_stack([x, draw(np.random.default_rng(1), x)]).repeat(copies, axis=0)
     rows = rows[np.lexsort(rows.T[::-1])]
     assert originals(rows[:, :1], rows[:, 1:]).sum() == len(x)
+
+
+def test_a_miscoded_response_is_named_and_the_remedy_works():
+    X, y = noisy_sine(0, 150)
+    y[[17, 90]] = -999
+    with pytest.warns(ConvergenceWarning, match="miscoded in 2 .* -999 at position 17"):
+        LogisticSumRegressor(random_state=0).fit(X, y)
+    model = LogisticSumRegressor(random_state=0).fit(X, y, sample_weight=y > -999)
+    assert np.std(model.predict(GRID) - SINE) < 0.12
+
+
+def test_far_responses_that_an_input_explains_are_not_called_miscoded():
+    X, y = noisy_sine(0, 150)
+    rare = np.arange(150) < 5
+    model = LogisticSumRegressor(random_state=0).fit(np.c_[X, rare], y + 100 * rare)
+    assert model.predict([[0.5, 1]]) == pytest.approx(100, abs=1)
 
 
 def test_tied_responses_are_not_taken_for_misfit():

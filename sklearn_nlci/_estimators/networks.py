@@ -10,6 +10,7 @@ from scipy.linalg import block_diag
 from sklearn.utils import Tags
 
 from .._fitting.default_network import gross_misfit
+from .._fitting.gross_errors import gross_errors
 from .._fitting.network import NetworkRecipe
 from .._fitting.record import Fit
 from .._models.network import Network
@@ -80,7 +81,18 @@ class _BaseNetwork(NonlinearRegressor):
         )
 
     def _complaint(self) -> str | None:
-        may_grow = self._architecture()[0] is None
+        may_grow, sample = self._architecture()[0] is None, self._fit.sample
+        if _is_auto(self.alpha) and (found := gross_errors(self._fit)):
+            output, places = found
+            rows, y = np.flatnonzero(np.isin(sample.source_row, places)), sample.Y[:, output]
+            others = np.delete(y, places)
+            return (
+                f"y looks miscoded in {len(rows)} of its rows: it is "
+                f"{y[sample.source_row[rows[0]]]:g} at position {rows[0]}, and the usual values "
+                f"run from {others.min():g} to {others.max():g}. Such rows pull the predictions, "
+                "and make all the intervals wide. If they are errors, correct them, or give "
+                "them a sample_weight of zero."
+            )
         if self.converged_ and (share := gross_misfit(self._fit, may_grow)):
             return (
                 f"The network could not follow the data: about {share:.0%} of the residuals' "
