@@ -139,3 +139,32 @@ def test_a_loud_corner_does_not_widen_the_limits_along_its_edges():
         )
         ratios.append(corner * far / edge**2)
     assert np.mean(ratios) > 2  # it is 4 in truth, and 1 for a sum in the logarithm
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 35), (1.3, INF)])
+def test_growth_that_meets_a_ceiling_or_a_floor_is_covered(low, high):
+    def growth(x, errors):
+        return np.exp(4 * x + 0.3 * errors).clip(low, high)
+
+    x, hits, linked = np.array([0.03, 0.5, 0.85]), [], []
+    for seed in range(12):
+        model = fit_to(lambda rng, x: growth(x, rng.normal(size=len(x))), seed)
+        mean = growth(x[:, None], QUANTILES).mean(axis=1)
+        hits.append(covers(model.predict_interval(x[:, None]), mean))
+        linked.append(model.multiplicative_)
+    assert any(linked)
+    for own in np.transpose(hits):
+        assert_covers(own)
+
+
+def test_groups_that_each_repeat_one_response_make_no_bounds():
+    rng, groups = np.random.default_rng(0), np.arange(200) // 20
+    X = rng.random((10, 1))
+    y = rng.normal(10 * X[:, 0] - 5, 2)
+    model = LogisticSumRegressor(random_state=0).fit(X[groups], y[groups], groups=groups)
+    assert_array_equal(model.y_bounds_, [-INF, INF])
+
+
+def test_a_coarse_reading_that_shows_two_values_is_not_taken_for_yes_or_no():
+    model = fit_to(lambda rng, x: np.round(rng.normal(20 + x, 0.2)), n=30)
+    assert model.predict_interval([[2.0]])[0, 1] > 22

@@ -61,7 +61,9 @@ def learn_noise(choice: str, plain: Uncertainty, dofs: Array, free: bool, hasty:
     visible = plain.variance >= (LEAST_VISIBLE_NOISE * fit.rounding) ** 2
     support = Support.unbounded(len(dofs))
     if free and choice != "constant":
-        support = find_support(fit.sample.Y, fit.scaling.responses(held_out_means(fit).T))
+        held_out = fit.scaling.responses(held_out_means(fit).T)
+        support = find_support(fit.sample.Y, held_out, fit.sample.groups)
+        del held_out
     if free and fit.sample.n_rows > MANY_ROWS:
         fit, dofs = fit.thinned(MANY_ROWS), dofs * MANY_ROWS / fit.sample.n_rows
         plain = replace(plain, mean=fit, dof=float(dofs.mean()))
@@ -151,6 +153,9 @@ def _learn_laws(
     # A flexible fit follows a large response, which would then seem to explain its own noise.
     seen = rows if is_parametric(fit) else rows._replace(mean=held_out_means(fit)[output])
     bounds = fit.scaling.targets(support.ends)[0, output]
+    if fit.model.multiplicative:
+        # Its noise goes with the mean. Quiet rows at a ceiling would drag down the bend below it.
+        bounds = np.sort([0, np.copysign(np.inf, rows.mean[0])])
     laws = _learn_powers(fit, output, seen, bounds) if plain.dof >= LEAST_DOF else ()
     scale = relative_levels(laws, seen)
     own_ratio = scale / relative_levels(laws, rows)

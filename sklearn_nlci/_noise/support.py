@@ -18,6 +18,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import beta, betainc
 
+from .._data.groups import Groups
 from .._solver.batch import Array
 from .powers import look_like_counts
 
@@ -105,16 +106,20 @@ class Support:
         return self.means(centre + reach * (1 + LEAN * nearness / (np.pi / 2)))
 
 
-def find_support(Y: Array, held_out: Array) -> Support:
+def find_support(Y: Array, held_out: Array, groups: Groups | None = None) -> Support:
     """From ``(n, n_outputs)`` responses, and the prediction of each from the other rows."""
     support = natural_support(Y, held_out, WHOLES)
     for output, (y, mean) in enumerate(zip(Y.T, held_out.T)):
-        on_ends = np.count_nonzero([y == y.min(), y == y.max()], axis=1)
-        support.binary[output] |= on_ends.sum() == len(y) and on_ends.min() >= ROWS_ON_A_BOUND
-        if support.binary[output] or _piles_up(-y, -mean):
+        if groups is not None:  # a group that repeats one value has reached it only once
+            firsts = np.unique(np.column_stack([groups.of_row, y]), axis=0, return_index=True)[1]
+            y, mean = y[firsts], mean[firsts]
+        if _piles_up(-y, -mean):
             support.low[output] = y.min()
-        if support.binary[output] or _piles_up(y, mean):
+        if _piles_up(y, mean):
             support.high[output] = y.max()
+        if _is_yes_or_no(y):
+            support.low[output], support.high[output] = y.min(), y.max()
+        support.binary[output] = np.isin(y, support.ends[:, output]).all()
     return support
 
 
@@ -130,7 +135,6 @@ def natural_support(Y: Array, held_out: Array, wholes: tuple[float, ...] = (1,))
         sign = np.sign(y.sum())
         if top := _top_above_zero(sign * y, sign * mean, wholes):
             support.low[output], support.high[output] = sorted([0, sign * top])
-        support.binary[output] = np.isin(y, (0, 1)).all()
     return support
 
 
@@ -143,6 +147,12 @@ def _top_above_zero(y: Array, mean: Array, wholes: tuple[float, ...]) -> float |
     if _rests_on(y.min(), 0, y) or look_like_counts(y, mean, len(y)) or positive > MARGIN:
         return np.inf
     return None
+
+
+def _is_yes_or_no(y: Array) -> bool:
+    """Whether it has two values that read as a code. Any other two may be a coarse reading."""
+    ends = y.min(), y.max()
+    return bool(ends[0] < ends[1] and (0 in ends or sum(ends) == 0) and np.isin(y, ends).all())
 
 
 def _piles_up(y: Array, mean: Array) -> bool:
