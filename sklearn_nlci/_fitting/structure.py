@@ -50,8 +50,9 @@ UNSEEN_DETAIL = 3.0
 # Two inputs that share all but this much of their variance, such as a start and an end date, hide
 # their difference from the other looks. Below the second share, the difference is rounding.
 THIN, SAME = 0.05, 1e-12
-# A look at several features has one cell for so many multiply-adds of a step, up to so many cells.
-WORK_PER_CELL, MOST_CELLS = 30, 2e6
+# A look at several features has one cell for so many multiply-adds in a step of all the members, up
+# to so many cells.
+WORK_PER_CELL, MOST_CELLS = 120, 2e6
 
 
 class Misfit(NamedTuple):
@@ -105,7 +106,7 @@ def find_misfit(fit: MeanFit) -> Misfit:
     seen = residuals[:, rows] - residuals[:, rows] @ trend.T @ trend / len(rows)
     # The residuals themselves, which are less steady than their scores, must bear out a sure share.
     both = np.vstack([steady_scores(seen, fit.sample.response_ties[0]), of_size_one(seen)])
-    budget = min(fit.step_work / WORK_PER_CELL, MOST_CELLS)
+    budget = min(len(fit.members.theta) * fit.step_work / WORK_PER_CELL, MOST_CELLS)
     plane = strongest_plane_wave(inputs, fit.scaling.evenest_inputs, both, n_outputs, budget)
     few = places[:MAX_ROWS] * min(1, MAX_ROWS / len(rows))
     looks = _, cells, octaves, waves = (

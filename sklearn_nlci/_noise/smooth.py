@@ -13,6 +13,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebval, chebvander
 from numpy.polynomial.polynomial import polyval
 
 from .._solver.batch import Array, spread_rows
@@ -59,8 +60,11 @@ class SmoothLaw(Law):
 
     def log_factor(self, rows: Rows) -> Array:
         variables, log_scale = [*rows.inputs, rows.mean], np.full(len(rows.mean), self.offset)
-        for values, knots, coefficients in zip(variables, self.knots, self.coefficients):
-            log_scale += coefficients @ _cosines(values, knots, len(coefficients))
+        series = np.pad(
+            self.coefficients / _shrinkage(self.coefficients.shape[1]), [(0, 0), (1, 0)]
+        )
+        for values, knots, angles, own in zip(variables, self.knots, _angles(self.knots), series):
+            log_scale += chebval(np.cos(np.interp(values, knots, angles)), own)
         return polyval(np.clip(log_scale, *self.bounds), self.bend)
 
 
@@ -171,13 +175,20 @@ def _knots(values: Array) -> Array:
 
 
 def _cosines(values: Array, knots: Array, n_terms: int) -> Array:
-    """``(..., n_terms, n)``, for ``(..., n)`` values. Equal knots share their mean rank."""
-    tied = knots[..., None] == knots[..., None, :]
-    ranks = tied @ np.linspace(0, np.pi, knots.shape[-1]) / tied.sum(axis=-1)
-    each = (part.reshape(-1, part.shape[-1]) for part in (values, knots, ranks))
+    """``(..., n_terms, n)``, for ``(..., n)`` values."""
+    each = (part.reshape(-1, part.shape[-1]) for part in (values, knots, _angles(knots)))
     first = np.cos([*map(np.interp, *each)]).reshape(values.shape)
-    cosines = np.polynomial.chebyshev.chebvander(first, n_terms).swapaxes(-1, -2)[..., 1:, :]
-    return cosines / np.arange(1, n_terms + 1)[:, None] ** SMOOTHNESS
+    return chebvander(first, n_terms).swapaxes(-1, -2)[..., 1:, :] / _shrinkage(n_terms)[:, None]
+
+
+def _angles(knots: Array) -> Array:
+    """Their ranks, from zero to pi. Equal knots share their mean rank."""
+    tied = knots[..., None] == knots[..., None, :]
+    return tied @ np.linspace(0, np.pi, knots.shape[-1]) / tied.sum(axis=-1)
+
+
+def _shrinkage(n_terms: int) -> Array:
+    return np.arange(1, n_terms + 1) ** SMOOTHNESS
 
 
 def _mean(values: Array) -> Array:
