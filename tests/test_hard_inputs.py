@@ -209,6 +209,7 @@ def test_coverage_holds_on_quiet_and_loud_halves(given):
     assert_allclose(np.mean(rates, axis=0), 0.95, atol=0.04)
 
 
+@pytest.mark.filterwarnings("ignore:y looks miscoded in 1 of its rows")
 @pytest.mark.parametrize("errors", ["outlier", "t(3)", "skewed"])
 @pytest.mark.parametrize("method", ["delta", "profile", "bootstrap"])
 def test_prediction_intervals_cover_under_errors_that_are_not_normal(errors, method, request):

@@ -46,6 +46,8 @@ LEAST_DISPERSION = 0.5
 MARGIN, MARGIN_PER_VARIABLE = 5, 0.2
 # The prior deviation of the parabola's two terms, over that of the sum. Its level is all but free.
 BEND_PRIOR = np.array([1e3, 0.2, 0.2])
+# It is kept if it pays Akaike's price for those two.
+BEND_MARGIN = 2.0
 # A law that gains so much has a score above this on one of the first few cosines.
 LEAST_SCORE, SCORED_TERMS = 2.5, 4
 
@@ -141,7 +143,7 @@ def fit_smooth_law(rows: Rows, residuals: Array) -> SmoothFit:
 
 
 def with_bend(smooth: SmoothFit, rows: Rows, residuals: Array) -> SmoothFit:
-    """Fit the parabola, to the same residuals as one fit's law."""
+    """Add the parabola if it gains enough, on the same residuals as one fit's law."""
     used, law = spread_rows(len(residuals), MAX_ROWS), smooth.law
     sums, size = law.log_factor(rows), _sizes(residuals[used])
     seen = np.clip(sums + np.log(smooth.held_out_ratio), *law.bounds)
@@ -155,6 +157,10 @@ def with_bend(smooth: SmoothFit, rows: Rows, residuals: Array) -> SmoothFit:
         ridge = max(np.mean(excess**2), LEAST_DISPERSION) / BEND_PRIOR**2
         step = np.linalg.solve(basis @ basis.T + np.diag(ridge), basis @ excess - ridge * weights)
         weights += step / max(1, np.abs(step @ basis).max() / MAX_STEP)
+    before, shift = size / np.exp(POWER * seen[used]), weights @ basis
+    gain = len(size) * np.log(before.mean() / np.mean(before / np.exp(shift))) - shift.sum()
+    if gain < BEND_MARGIN * max(np.mean(excess**2), LEAST_DISPERSION):
+        return smooth
     change = weights @ terms
     ratio = smooth.held_out_ratio * np.exp(polyval(seen, change) - polyval(sums, change))
     bend = tuple((change + np.array([0, 1, 0])).tolist())
