@@ -9,6 +9,7 @@ from harness import arguments, covered, interval_score, report
 from joblib import Parallel, delayed
 from numpy import exp, log, pi, sin
 from scipy import special  # a ufunc that a script imports by name may not reach the workers
+from scipy.special import ndtri
 
 from sklearn_nlci import LogisticSumRegressor
 
@@ -56,6 +57,10 @@ def t3_noise(rng, mean):
     return mean + 0.3 * rng.standard_t(3, len(mean))
 
 
+def saturated(readings):
+    return readings.clip(-2, 2)
+
+
 class Case(NamedTuple):
     inputs: Callable
     mean: Callable
@@ -68,6 +73,10 @@ class Case(NamedTuple):
 
 
 GRID = np.linspace(0, 1, 50)[:, None]
+NORMAL_QUANTILES = ndtri((np.arange(1000) + 0.5) / 1000)
+# The mean reading for each signal, so that a draw can be made from the mean.
+SIGNALS = np.linspace(-3.2, 3.2, 641)
+SATURATION = saturated(SIGNALS[:, None] + 0.4 * NORMAL_QUANTILES).mean(axis=1), SIGNALS
 WEAK_SINE = Case(uniform(100), cycles(2, 0.4), normal_noise(1))
 DENSE = Case(
     lambda rng: rng.normal(size=(100, 50)), lambda X: X.sum(axis=1) / 50**0.5, normal_noise(0.5)
@@ -131,6 +140,17 @@ CASES = {
         lambda X: exp(8 * X[:, 0]),
         lambda rng, mean: mean * rng.gamma(25, 0.04, len(mean)),
         queries=GRID[40:],
+    ),
+    "a sensor that saturates": Case(
+        uniform(200),
+        lambda X: saturated(3 * sin(5 * X) + 0.4 * NORMAL_QUANTILES).mean(axis=1),
+        lambda rng, mean: saturated(rng.normal(np.interp(mean, *SATURATION), 0.4)),
+    ),
+    "a December spike in ten years, there": Case(
+        lambda rng: np.arange(120.0)[:, None],
+        lambda X: X[:, 0] / 50 + 3 * (X[:, 0] % 12 == 11),
+        normal_noise(0.5),
+        queries=np.arange(11.0, 120, 12)[:, None],
     ),
     "two arms, exponential y": Case(
         lambda rng: np.arange(2000.0)[:, None] % 2,
