@@ -115,7 +115,8 @@ def dilution(fit: MeanFit, support: Support, variances: Array) -> Array:
     """
     expected = fit.precision * variances
     ratios = np.mean(expected**2, axis=1) / np.mean(expected, axis=1) ** 2
-    return np.where(support.rows_on_ends(fit.sample.Y).any(axis=0), ratios, 1)
+    # For a two-valued output, `unlucky_squares` already makes up for its quiet rows.
+    return np.where(support.rows_on_ends(fit.sample.Y).any(axis=0) & ~support.binary, ratios, 1)
 
 
 def unlucky_squares(sample: Sample, scaling: Scaling) -> Array:
