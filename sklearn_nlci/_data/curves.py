@@ -128,7 +128,9 @@ class Padded:
 
     def problem(self, model: Model) -> Problem:
         penalty, y, weights = np.zeros((1, model.n_params)), self.y[:, None], self.weights[:, None]
-        return Problem(model, self.inputs, y, weights, penalty, rounding=self.rounding)
+        return Problem(
+            model, self.inputs, y, weights, penalty, rounding=self.rounding, n_rows=self.n_rows
+        )
 
 
 def of_like_length(n_rows: Array, ratio: float, most_rows: int) -> Iterator[Array]:

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -96,6 +96,26 @@ def call_in_batch(func: Function, params: Array, inputs: Array, order: str) -> A
     else:
         values = func(as_argument(inputs.transpose(1, 0, 2)), *params.T[:, :, None].copy())
     return np.asarray(values, dtype=float)
+
+
+def call_stacked(
+    func: Function, params: Array, columns: Sequence[int], moved: Array, inputs: Array
+) -> Array | None:
+    """``(1 + len(columns) * k, batch, n)`` values: at ``params``, and then with each of the columns
+    in turn at its ``(k, batch, p)`` moved values. None if the call fails.
+
+    Those columns get an extra axis, and the others do not. NumPy's broadcasting then works out only
+    once what the others alone decide, which is where the exponentials and powers are.
+    """
+    arguments, n_layers = list(params.T.copy()), 1 + len(columns) * len(moved)
+    for first, j in zip(range(1, n_layers, len(moved)), columns):
+        arguments[j] = arguments[j][None, None].repeat(n_layers, axis=0)
+        arguments[j][first : first + len(moved), 0] = moved[..., j]
+    try:
+        values = np.asarray(func(as_argument(inputs.transpose(1, 2, 0)), *arguments), dtype=float)
+        return values.reshape(n_layers, inputs.shape[2], len(params)).swapaxes(1, 2)
+    except Exception:  # it may refuse a whole batch for the sake of one value
+        return None
 
 
 def attempt(func: Function, x: Array, params: Array, tail: tuple[int, ...] = ()) -> Array | None:

@@ -6,15 +6,16 @@ for a parameter that is only passing through zero, which shows as a difference l
 rounding, and such a difference is taken again.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from .._solver.batch import Array, Order, order_for, take
 from .._solver.model import Evaluation, Model
-from .calls import Anchors, Function, Metered, Rows, call_in_batch, trials
+from .calls import Anchors, Function, Metered, Rows, call_in_batch, call_stacked, trials
 from .parameters import Parameters
 
 EPSILON = np.finfo(float).eps
@@ -43,6 +44,7 @@ class Curve(Model):
     work_limit: float | None = None  # of one call on the probe; see `Metered`
     derivative_error: float = 1e-10
     central: bool = True
+    stacked: tuple[int, ...] = ()  # linear parameters, if `func` bears `call_stacked` with them
 
     @property
     def n_params(self) -> int:
@@ -86,6 +88,37 @@ class Curve(Model):
                 return call_in_batch(self.func, params, inputs, order_for(*params.shape))
         return self.call_one_by_one(self.func, params, inputs)
 
+    @np.errstate(all="ignore")
+    def call_around(
+        self, params: Array, steps: Array, inputs: Array, centre: Array | None = None
+    ) -> tuple[Array, Iterator[Sequence[Array]]]:
+        """The values at ``params``, unless that ``centre`` is known.
+
+        Also, for each parameter in turn and as they are needed, those at ``(k, batch, p)`` steps.
+        """
+        k, layers = len(steps), None
+        if self.stacked:
+            layers = call_stacked(self.func, params, self.stacked, params + steps, inputs)
+        if centre is None:
+            centre = self.call(params, inputs) if layers is None else layers[0]
+
+        def with_step(j: int, step: Array) -> Array:
+            moved = params.copy(order="K")
+            moved[:, j] += step
+            return self.call(moved, inputs)
+
+        def along(j: int) -> Sequence[Array]:
+            if layers is None or j not in self.stacked:
+                return [with_step(j, side[:, j]) for side in steps]
+            return list(layers[1 + k * self.stacked.index(j) :][:k])
+
+        n_params = params.shape[1]
+        if layers is None and len(inputs) == 1 and k * n_params * centre.size <= SMALL_CALL:
+            points = params + np.eye(n_params)[:, None, None] * steps
+            values = self.call(points.reshape(-1, n_params), inputs)
+            return centre, iter(values.reshape(n_params, k, len(params), -1))
+        return centre, map(along, range(n_params))
+
     def call_one_by_one(
         self, func: Function, params: Array, inputs: Array, tail: tuple[int, ...] = ()
     ) -> Array:
@@ -121,10 +154,19 @@ class Curve(Model):
         return self.work_limit or LEAST_WORK + ROW_WORK * self.probe.shape[1]
 
 
+class _Differences(NamedTuple):
+    steps: Array
+    centre: Array
+    moved: Iterator[Sequence[Array]]
+
+
 class _CurveEvaluation(Evaluation):
     def __init__(self, curve: Curve, params: Array, inputs: Array) -> None:
         self.curve, self.params, self.inputs = curve, params, inputs
-        self.centre = curve.call(params, inputs)
+        self.begun: _Differences | None = None
+        if curve.stacked and not curve.central:  # a refit will want them, and they share a call
+            self.begun = self._begin(self._share * curve.steps_at(params))
+        self.centre = curve.call(params, inputs) if self.begun is None else self.begun.centre
         if not curve.broadcasts:  # a call that failed slowly would do so again at every step
             self.params = np.where(np.isnan(self.centre).all(axis=1, keepdims=True), np.nan, params)
 
@@ -135,11 +177,11 @@ class _CurveEvaluation(Evaluation):
     def jacobian(self) -> Array:
         curve = self.curve
         if curve.jac is None:
-            # One-sided differences want a shorter step.
-            share = 1.0 if curve.central else max(0.01, curve.derivative_error**0.25)
-            steps = share * curve.steps_at(self.params)
-            jacobian = self._differences(steps)
-            self._retake_lost(jacobian, steps, share * curve.steps)
+            begun = self.begun or self._begin(
+                self._share * curve.steps_at(self.params), self.centre
+            )
+            jacobian, self.begun = self._finish(begun), None
+            self._retake_lost(jacobian, np.abs(begun.steps), self._share * curve.steps)
         else:
             jacobian = self._empty()
             rows = curve.call_one_by_one(curve.jac, self.params, self.inputs, (curve.n_params,))
@@ -152,18 +194,27 @@ class _CurveEvaluation(Evaluation):
         shape = self.params.shape
         return np.empty((*shape, self.inputs.shape[2]), order=order_for(*shape))
 
-    def _differences(self, steps: Array) -> Array:
-        size = np.abs(self.params)
+    @property
+    def _share(self) -> float:
+        """Of the central steps. One-sided differences want shorter ones."""
+        return 1.0 if self.curve.central else max(0.01, self.curve.derivative_error**0.25)
+
+    def _begin(self, steps: Array, centre: Array | None = None) -> _Differences:
+        curve, size = self.curve, np.abs(self.params)
         steps = (size + np.maximum(steps, 4 * EPSILON * size)) - size  # as rounding leaves them
-        jacobian = self._empty()
+        if not curve.central and curve.bounds is not None:  # the function may not exist beyond them
+            steps = np.where(self.params + steps > curve.bounds[1], -steps, steps)
+        sides = np.array([steps, -steps]) if curve.central else steps[None]
+        return _Differences(steps, *curve.call_around(self.params, sides, self.inputs, centre))
+
+    def _finish(self, begun: _Differences) -> Array:
+        jacobian, (steps, _, moved) = self._empty(), begun
         if not self.curve.central:
-            if self.curve.bounds is not None:  # the function may not exist beyond them
-                steps = np.where(self.params + steps > self.curve.bounds[1], -steps, steps)
-            for j, (above,) in enumerate(self._moved(steps[None])):
-                column = np.subtract(above, self.centre, out=jacobian[:, j])
-                column *= 1 / steps[:, j, None]
+            for j, (above,) in enumerate(moved):
+                np.subtract(above, self.centre, out=jacobian[:, j])
+            jacobian *= 1 / steps[..., None]
             return jacobian
-        for j, (above, below) in enumerate(self._moved(np.array([steps, -steps]))):
+        for j, (above, below) in enumerate(moved):
             column, step = np.subtract(above, below, out=jacobian[:, j]), steps[:, j, None]
             column *= 0.5 / step
             if not np.isfinite(column).all():
@@ -171,22 +222,6 @@ class _CurveEvaluation(Evaluation):
                 for side, length in ((above, step), (below, -step)):
                     np.copyto(column, (side - self.centre) / length, where=~np.isfinite(column))
         return jacobian
-
-    def _moved(self, steps: Array) -> Iterator[Iterable[Array]]:
-        """For each parameter in turn, the values at each of ``(sides, batch, p)`` steps."""
-        n_sides, n_problems, n_params = steps.shape
-        if len(self.inputs) == 1 and n_sides * n_params * self.centre.size <= SMALL_CALL:
-            points = self.params + np.eye(n_params)[:, None, None] * steps
-            values = self.curve.call(points.reshape(-1, n_params), self.inputs)
-            yield from values.reshape(n_params, n_sides, n_problems, -1)
-            return
-        for j in range(n_params):
-            yield [self._with_step(j, side[:, j]) for side in steps]
-
-    def _with_step(self, j: int, step: Array) -> Array:
-        params = self.params.copy(order="K")
-        params[:, j] += step
-        return self.curve.call(params, self.inputs)
 
     def _retake_lost(self, jacobian: Array, steps: Array, tuned: Array) -> None:
         """Lengthen, in place, the shortened steps whose differences kept too few digits."""
@@ -208,4 +243,4 @@ class _CurveEvaluation(Evaluation):
         again = np.unique(problems)
         curve = self.curve.of_problems(again)
         part = _CurveEvaluation(curve, self.params[again], take(self.inputs, again))
-        jacobian[again] = part._differences(steps[again])
+        jacobian[again] = part._finish(part._begin(steps[again], part.centre))

@@ -20,8 +20,8 @@ import numpy as np
 from .._solver.batch import Array, Order, dot, order_for, take
 from .._solver.model import Evaluation, Model
 from .._solver.problem import Problem
+from .calls import call_stacked
 from .curve import Curve
-from .stacked import call_stacked
 
 # A basis vector is dropped if no more than this share of it is new.
 COLLINEAR = 1e-11
@@ -40,7 +40,6 @@ class Separable(Model):
     targets: Array  # (batch or 1, n) already weighted
     weights: Array  # (batch or 1, n)
     spread: Array  # (batch or 1,) the sum of squares that a constant leaves
-    stacks: bool = False  # whether the function bears `call_stacked`
 
     @property
     def n_params(self) -> int:
@@ -127,10 +126,10 @@ class Projection(Evaluation):
 
     def _stacked(self, columns: list[int], unit: Array) -> Array | None:
         """The offset, and the values with each linear parameter at ``unit``, from one call."""
-        if not self.model.stacks:
+        if not self.model.curve.stacked:
             return None
-        moved = np.broadcast_to(unit[:, None], self.params.shape)
-        layers = call_stacked(self.model.curve, self.params, columns, moved, self.inputs)
+        moved = np.broadcast_to(unit[:, None], (1, *self.params.shape))
+        layers = call_stacked(self.model.curve.func, self.params, columns, moved, self.inputs)
         return None if layers is None else layers * self.model.weights
 
     def _with(self, j: int, value: Array | float) -> Array:

@@ -1,8 +1,4 @@
-"""A curve whose linear parameters are all moved in one call, for quick one-sided differences.
-
-They get an extra axis, and the others do not. NumPy's broadcasting then works out only once what
-the others alone decide, which is where the exponentials and powers are.
-"""
+"""A curve whose linear parameters are all moved in one call, for quick one-sided differences."""
 
 from dataclasses import dataclass, replace
 
@@ -10,7 +6,7 @@ import numpy as np
 
 from .._solver.batch import Array, Order, order_for, take
 from .._solver.model import Evaluation, Model
-from .calls import as_argument
+from .calls import call_stacked
 from .curve import RELATIVE_STEP, Curve
 
 # The best one-sided step for a function that changes on the scale of its parameter. A linear one
@@ -57,22 +53,6 @@ class Stacked(Model):
         return np.where(self.linear, LINEAR_STEP, STEP) * steps
 
 
-def call_stacked(
-    curve: Curve, params: Array, columns: list[int], moved: Array, inputs: Array
-) -> Array | None:
-    """``(1 + len(columns), batch, n)`` values: at ``params``, then with each column moved."""
-    arguments = list(params.T.copy())
-    for layer, j in enumerate(columns, 1):
-        arguments[j] = np.repeat(arguments[j][None, None], 1 + len(columns), axis=0)
-        arguments[j][layer] = moved[:, j]
-    shape = (1 + len(columns), inputs.shape[2], len(params))
-    try:
-        values = curve.func(as_argument(inputs.transpose(1, 2, 0)), *arguments)
-        return np.asarray(values, dtype=float).reshape(shape).swapaxes(1, 2)
-    except Exception:  # it may refuse a whole batch for the sake of one value
-        return None
-
-
 class _StackedEvaluation(Evaluation):
     def __init__(self, model: Stacked, theta: Array, inputs: Array) -> None:
         self.model, self.theta, self.inputs = model, theta, inputs
@@ -80,7 +60,7 @@ class _StackedEvaluation(Evaluation):
         if model.bounds is not None:  # the function may not exist beyond them
             self.moved = np.where(self.moved > model.bounds[1], theta - steps, self.moved)
         self.stacked = np.flatnonzero(model.linear).tolist()
-        layers = call_stacked(model.curve, theta, self.stacked, self.moved, inputs)
+        layers = call_stacked(model.curve.func, theta, self.stacked, self.moved[None], inputs)
         if layers is None:
             layers, self.stacked = model.curve.call(theta, inputs)[None], []
         self.layers = layers

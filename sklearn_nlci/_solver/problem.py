@@ -71,16 +71,21 @@ class Problem:
     pin: Pin | None = None
     # (batch,) the cost of an exact fit, for unrelated data. Otherwise the first speaks for all.
     rounding: Array | None = None
+    # (batch,) rows beyond these have no weight, so a selection drops those that it has no use for.
+    n_rows: Array | None = None
 
     def select(self, index: Array | slice, order: Order = "C") -> Problem:
+        n_rows = None if self.n_rows is None else take(self.n_rows, index)
+        rows = slice(None if n_rows is None else n_rows.max(initial=1))
         return Problem(
             self.model.of_problems(index, order),
-            take(self.inputs, index, order),
-            take(self.targets, index, order),
-            None if self.weights is None else take(self.weights, index, order),
+            take(self.inputs[..., rows], index, order),
+            take(self.targets[..., rows], index, order),
+            None if self.weights is None else take(self.weights[..., rows], index, order),
             take(self.penalty, index, order),
             None if self.pin is None else self.pin.select(index, order),
             None if self.rounding is None else take(self.rounding, index),
+            n_rows,
         )
 
     def thinned(self, at_most: int) -> Problem:
@@ -131,7 +136,7 @@ class Problem:
 
     def residuals(self, theta: Array) -> Array:
         """Weighted residuals, shape ``(batch, n_outputs, n)``."""
-        residuals = np.empty((len(theta), *self.targets.shape[1:]))
+        residuals = np.zeros((len(theta), *self.targets.shape[1:]))
         for part in self._parts(len(theta)):
             for rows, block in self.select(part)._data_blocks(theta[part]):
                 residuals[part, :, rows] = block.weighted(block.targets - block.evaluation.values())

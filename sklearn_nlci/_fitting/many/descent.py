@@ -20,7 +20,7 @@ from ..._solver.problem import Linearisation, Problem
 from ..curve_descent import LEG, MAX_CONDITION, RUN_OFF
 from ..curve_minimum import STALLED_STEPS
 from ..curve_quality import serial_structure
-from ..differences import plain_steps, points_around, tuned_steps
+from ..differences import plain_steps, tuned_steps
 from ..structure import leftover_structure
 
 # A step suits if its effect is above the first share of the responses' size, and below
@@ -95,8 +95,9 @@ def tuned_to_each(curve: Curve, rows: Padded, params: Array) -> tuple[Curve, Arr
 
     def around(index: Array, steps: Array) -> Array:
         part = rows if len(index) == len(rows) else rows.select(index)
-        points = points_around(params[index], steps).swapaxes(0, 1)
-        values = np.array([curve.call(own, part.inputs).T for own in points]).transpose(2, 0, 1)
+        centre, moved = curve.call_around(params[index], np.array([steps, -steps]), part.inputs)
+        above, below = zip(*moved)
+        values = np.array([own.T for own in (centre, *above, *below)]).transpose(2, 0, 1)
         return values * (part.weights > 0)[:, None]
 
     steps, errors = tuned_steps(around, params, plain_steps(params), np.sqrt(rows.variation))
@@ -139,7 +140,9 @@ def _leg(
     rss = dot(residuals, residuals)
     if len(worse := np.flatnonzero(~(rss <= point.rss * (1 + 1e-12)))):
         params[worse], rss[worse] = point.theta[worse], point.rss[worse]
-        residuals[worse] = problem.select(worse).residuals(params[worse])[:, 0]
+        residuals[worse] = (
+            rows.y[worse] - curve.call(params[worse], rows.inputs[worse])
+        ) * rows.weights[worse]
     # Where a curve is astronomically far from the data, steps fail for lack of digits.
     converged = solution.converged & (rss <= 1e6 * rows.energy + 1e-300)
     structure = structure_of(rows, residuals)

@@ -112,7 +112,8 @@ class Plan:
         curve = recipe.curve_from(Calling(probe, True), np.nan_to_num(recipe.p0))
         curve = replace(curve, jac=None)
         stacked = Stacked.checked(curve, linear, points, probe)
-        return cls(recipe, Searcher(curve, linear, recipe.p0, bool(stacked.linear.any())), stacked)
+        curve = replace(curve, stacked=tuple(np.flatnonzero(stacked.linear).tolist()))
+        return cls(recipe, Searcher(curve, linear, recipe.p0), stacked)
 
     @property
     def curve(self) -> Curve:

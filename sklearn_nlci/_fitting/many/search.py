@@ -52,7 +52,6 @@ class Searcher:
     curve: Curve
     linear: Array  # (p,) flags, whatever the bounds
     hint: Array  # (p,) NaN where the user gave no start
-    stacks: bool  # see `Separable`
 
     def guesses(
         self,
@@ -143,12 +142,7 @@ class Searcher:
 
     def _separable(self, rows: Padded) -> Problem:
         model = Separable(
-            self.curve,
-            self.linear,
-            rows.y * rows.weights,
-            rows.weights,
-            rows.variation,
-            self.stacks,
+            self.curve, self.linear, rows.y * rows.weights, rows.weights, rows.variation
         )
         return model.problem(rows.inputs, rows.rounding)
 
