@@ -22,8 +22,9 @@ from .._models.quantity import ParameterValues, Quantity
 from .._models.user_function import UserFunction
 from .._solver.batch import Array, dot, order_for
 from .._uncertainty.base import Uncertainty
-from .profile.branches import quick_limits
+from .profile.branches import is_regular, linearised_ends, quick_limits
 from .profile.challenge import challenge
+from .profile.direct import direct_limits
 from .profile.jumps import on_a_jump, was_stopped
 from .profile.limits import is_resolved, without_rounding
 from .profile.pinned import Limits, at_wall
@@ -158,11 +159,17 @@ class _Batch:
             if not len(places[0]):
                 continue
             limits = replace(task.limits, max_iter=min(task.limits.max_iter, FIRST_STEPS))
-            distance, ends, regular = quick_limits(
-                limits, task.root, task.guess, task.size, TANGLED
+            distance = direct_limits(limits, linearised_ends(limits, task.root, task.guess))
+            walled, curves = np.zeros(len(limits), dtype=bool), places[0]
+            enough[curves[~np.isnan(distance) & ~near_one((distance / task.guess)[:, None])]] = (
+                False
             )
+            if len(left := np.flatnonzero(np.isnan(distance) & enough[curves])):
+                rest = limits.select(left), task.root[left], task.guess[left], task.size[left]
+                distance[left], ends, _ = quick_limits(*rest, TANGLED)
+                walled[left] = at_wall(ends)
             if cells is wanted:
-                distances[places], regular = distance, regular & ~at_wall(ends)
+                distances[places], regular = distance, is_regular(distance, task.guess) & ~walled
             else:
                 regular = near_one((distance / task.guess)[:, None])
             enough[places[0][~regular]] = False

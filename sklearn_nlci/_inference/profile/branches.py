@@ -34,13 +34,21 @@ def quick_limits(
 
     A limit is given up after a few rounds, or beyond ``factor`` times its guess. With None, never.
     """
-    minimum = limits.at_minimum()
-    whitened = apply(root.swapaxes(1, 2), limits.outward_gradients(minimum.theta), "C")
-    variance = dot(whitened, whitened) + limits.noise
-    start = limits.theta + apply(root, whitened, "C") * (guess / variance)[:, None]
+    minimum, start = limits.at_minimum(), linearised_ends(limits, root, guess)
     run = partial(walk, limits, minimum, guess, np.fmax(size, guess), first_start=start)
     distance, point = run(max_rounds=QUICK_ROUNDS, furthest=factor * guess) if factor else run()
-    return distance, point, np.abs(np.log(distance / guess)) < np.log(REGULAR)
+    return distance, point, is_regular(distance, guess)
+
+
+def linearised_ends(limits: Limits, root: Array, guess: Array) -> Array:
+    """The parameters at each limit, if the model were linear."""
+    whitened = apply(root.swapaxes(1, 2), limits.outward_gradients(limits.at_minimum().theta), "C")
+    variance = dot(whitened, whitened) + limits.noise
+    return limits.theta + apply(root, whitened, "C") * (guess / variance)[:, None]
+
+
+def is_regular(distance: Array, guess: Array) -> Array:
+    return np.abs(np.log(distance / guess)) < np.log(REGULAR)
 
 
 def careful_limits(limits: Limits, size: Array) -> tuple[Array, Point, Array]:
