@@ -214,9 +214,9 @@ class _ForwardPass(Evaluation):
         self.signals = [self._with_ones(*inputs.shape)]
         self.signals[0][:, 1:] = inputs
         for layer in self.layers[:-1]:
-            sums = combine(layer, self.signals[-1], self.order)
-            self.signals.append(self._with_ones(*sums.shape))
-            np.tanh(sums, out=self.signals[-1][:, 1:])
+            doubled = combine(2 * layer, self.signals[-1], self.order)
+            self.signals.append(self._with_ones(*doubled.shape))
+            _tanh_of_half(doubled, out=self.signals[-1][:, 1:])
         last = self.signals[-1]
         self.features = last if network.intercept else last[:, 1:] + network.lifted
 
@@ -302,6 +302,18 @@ class _ForwardPass(Evaluation):
         signal = empty_rows((n_problems, 1 + size, n_rows), self.dtype, order)
         signal[:, 0] = 1
         return signal
+
+
+@np.errstate(over="ignore", under="ignore")
+def _tanh_of_half(values: Array, out: Array) -> None:
+    """It overwrites ``values``. Its error is a rounding of one, which the sums' own exceeds.
+
+    On many processors `np.tanh` takes twice as long as this.
+    """
+    np.exp(values, out=values)
+    values += 1
+    np.divide(2, values, out=values)
+    np.subtract(1, values, out=out)
 
 
 @cache
