@@ -39,11 +39,8 @@ class Sample:
     ) -> Sample:
         """Rows of infinite ``sigma`` are left out. ``labels`` are those of their groups."""
         Y, used = y.reshape(len(y), -1), np.isfinite(sigma).nonzero()[0]
-        keys = (*([] if labels is None else [labels]), sigma, *Y.T, *X.T[::-1])
-        order = used[keys[-1][used].argsort()]
-        leading = keys[-1][order]
-        if not (leading[1:] > leading[:-1]).all():  # only ties need the other keys
-            order = used[np.lexsort([key[used] for key in keys])]
+        keys = (*X.T, *Y.T, sigma, *([] if labels is None else [labels]))
+        order = _sorted_rows(used, keys)
         groups = None if labels is None else Groups.numbered(labels[order])
         source_row = np.full(len(X), -1)
         source_row[order] = np.arange(len(order))
@@ -128,6 +125,21 @@ class Sample:
     @property
     def precision(self) -> Array:
         return (self.sigma_unit / self.sigma) ** 2
+
+
+def _sorted_rows(rows: Array, keys: tuple[Array, ...]) -> Array:
+    """By each key in turn, and then by number. Unlike `np.lexsort`, it stops once no rows tie."""
+    rows = rows[keys[0][rows].argsort()]
+    places = keys[0][rows]
+    for key in (*keys[1:], None):
+        if (differs := places[1:] != places[:-1]).all():
+            break
+        # Complex numbers sort as pairs, and the stable sort is quick if little is out of order.
+        places = 1j * (rows if key is None else key[rows])
+        places.real[1:] = differs.cumsum()
+        order = places.argsort(kind="stable")
+        rows, places = rows[order], places[order]
+    return rows
 
 
 def replicate_sets(X: Array) -> Array:

@@ -11,12 +11,13 @@ from dataclasses import replace
 from typing import NamedTuple, cast
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.optimize import leastsq
 
 from .._models.calls import as_argument
 from .._models.curve import Curve
 from .._models.members import Members
-from .._solver.batch import Array
+from .._solver.batch import BLOCK, Array
 from .._solver.marquardt import COLD_DAMPING, solve
 from .._solver.problem import Problem
 from .._uncertainty.covariance import Covariance, assess_jacobian, factor_covariance
@@ -38,10 +39,15 @@ FINISHED = 1e-8
 MAX_FINISHING_STEPS = 8
 # MINPACK goes on until rounding is about to hide its gains, unless it reports this status.
 EASY_TOL, OUT_OF_STEPS = 1e-10, 5
-# A Gauss-Newton step of so few standard errors leaves a small share of itself.
-LAST_STEP = 1e-6
+# Of more than the second number of rows it first sees the first, which bring it near enough.
+FEW_ROWS, MANY_ROWS = 1000, 4000
 # Beyond this many multiply-adds a step, its QR without BLAS costs more than it saves.
 EASY_WORK = 2e6
+# The steps after it hold all the rows' derivatives at once, which may be so many numbers.
+EASY_CELLS = 8 * BLOCK
+# A Gauss-Newton step of so few standard errors leaves a small share of itself. After one of more
+# than the second, the next needs only one-sided differences.
+LAST_STEP, LONG_STEP = 1e-6, 0.1
 # Its end stands if it is within the first of these many standard errors from the minimum, and is
 # finished if within the second. The derivatives that say so must be at least this accurate.
 EASILY_FINISHED, NEARLY_FINISHED, CLEAR_DERIVATIVE = 1e-7, 1e-3, 1e-7
@@ -124,59 +130,90 @@ def _easy_descent(problem: Problem, start: Array, spread: float, max_iter: int) 
 
     On one problem its steps take a tenth of the time of the batched solver's.
     """
-    curve, x = cast(Curve, problem.model), as_argument(problem.inputs[0])
-    y, weights, per_step = problem.targets[0, 0], weights_of(problem), len(start) + 1
+    curve, per_step = cast(Curve, problem.model), len(start) + 1
+    y, weights = problem.targets[0, 0], weights_of(problem)
     if curve.bounds is not None or not curve.broadcasts:
         return None
-    if len(y) < per_step or len(y) * per_step**2 > EASY_WORK:
+    if not per_step <= len(y) <= EASY_CELLS / per_step:
         return None
-
-    def residuals_at(params: Array) -> Array:
-        errors = y - curve.func(x.copy(), *params)
-        return errors if problem.weights is None else errors * weights
-
     try:
-        params, inverse, info, _, status = leastsq(
-            residuals_at,
-            start,
-            full_output=True,
-            ftol=EASY_TOL,
-            xtol=EASY_TOL,
-            maxfev=max_iter * per_step,
-        )
-        if status == OUT_OF_STEPS or inverse is None:
-            return None
-        # The cost hides the last digits, but a gradient by central differences does not.
-        steps = plain_steps(params)
-        moves, noise = points_around(0 * params, steps), info["fvec"] @ info["fvec"] / len(y)
-        for _ in range(MAX_FINISHING_STEPS):
-            values = curve.call(params + moves, problem.inputs)
-            changes = values[1:per_step] - values[per_step:]
-            gradient = changes @ ((y - values[0]) * weights**2) / (2 * steps)
-            params = params + inverse @ gradient
-            if not gradient @ inverse @ gradient > LAST_STEP**2 * noise:
-                break
-        residuals = residuals_at(params)
+        found = _by_minpack(problem, FEW_ROWS, start, max_iter) if len(y) > MANY_ROWS else None
+        found = found or _by_minpack(problem, len(y), start, max_iter)
     except Exception:  # the function may refuse a trial point
         return None
-    if not np.isfinite(residuals).all():
+    if found is None:
         return None
-    curve, errors = tuned(
-        replace(curve, tuned_at=params, steps=plain_steps(params)), params, spread
-    )
+    params, n_iter = found
+    curve, errors = tuned(curve, params, spread, plain_steps(params))
     problem, theta = replace(problem, model=curve), params[None]
-    jacobian = problem.whole_jacobian(theta)
-    if not (errors.max() < CLEAR_DERIVATIVE and np.isfinite(jacobian).all()):
+    evaluation = curve.evaluate(theta, problem.inputs)
+    residuals = (y - evaluation.values()[0, 0]) * weights
+    jacobian = evaluation.jacobian()[0, :, 0] * weights
+    finite = np.isfinite(residuals).all() and np.isfinite(jacobian).all()
+    if not (errors.max() < CLEAR_DERIVATIVE and finite):
         return None
     covariance, leverage = assess_jacobian(problem, jacobian)
     step = jacobian @ residuals @ covariance.root[0]
     distance = np.sqrt(step @ step / (residuals @ residuals) * len(y))  # in standard errors
     if not (covariance.least_eigenvalue > MAX_CONDITION**-2 and distance < NEARLY_FINISHED):
         return None
-    members = Members(curve, theta, problem.penalty, min(info["nfev"] // per_step, max_iter), True)
+    members = Members(curve, theta, problem.penalty, n_iter, True)
     if distance < EASILY_FINISHED:
         return Descent(members, residuals, True, (covariance, leverage))
     return _ended(problem, _finished(problem, members, covariance), True)
+
+
+def _by_minpack(
+    problem: Problem, n_rows: int, start: Array, max_iter: int
+) -> tuple[Array, int] | None:
+    """Its end on so many rows, refined on them all; and its steps. None if it fails or is slow."""
+    part = problem.thinned(n_rows)
+    func, x = cast(Curve, part.model).func, as_argument(part.inputs[0])
+    y, weights, per_step = part.targets[0, 0], weights_of(part), len(start) + 1
+    if len(y) * per_step**2 > EASY_WORK:
+        return None
+
+    def residuals_at(params: Array) -> Array:
+        errors = y - func(x.copy(), *params)
+        return errors if problem.weights is None else errors * weights
+
+    params, inverse, info, _, status = leastsq(
+        residuals_at,
+        start,
+        full_output=True,
+        ftol=EASY_TOL,
+        xtol=EASY_TOL,
+        maxfev=max_iter * per_step,
+    )
+    if status == OUT_OF_STEPS or inverse is None:
+        return None
+    params = _refined(problem, params, far=part is not problem)
+    return None if params is None else (params, min(info["nfev"] // per_step, max_iter))
+
+
+def _refined(problem: Problem, params: Array, far: bool) -> Array | None:
+    """After some Gauss-Newton steps, if they end near a minimum.
+
+    The cost hides the last digits, but a gradient by central differences does not.
+    """
+    curve, y, weights = cast(Curve, problem.model), problem.targets[0, 0], weights_of(problem)
+    steps, last = plain_steps(params), 0.0
+    moves, n_sided = points_around(0 * params, steps), len(params) + 1
+    for _ in range(MAX_FINISHING_STEPS):
+        values = curve.call(params + (moves[:n_sided] if far else moves), problem.inputs)
+        changes = values[1:n_sided] - (values[0] if far else values[n_sided:])
+        errors = y - values[0]
+        if problem.weights is not None:
+            changes, errors = changes * weights, errors * weights
+        gradient = changes @ errors
+        _, step, failed = lapack.dposv(changes @ changes.T, gradient)
+        length = np.sqrt(step @ gradient / (errors @ errors) * len(y))  # in standard errors
+        params = params + (1 if far else 2) * steps * step
+        # Each step leaves about the share of itself that it is of the one before.
+        if failed or not (far or (length > LAST_STEP and length**2 > FINISHED * last)):
+            break
+        last, far = length, far and length > LONG_STEP
+    return None if failed or length > 1 else params
 
 
 def _short_of_infinity(

@@ -27,12 +27,15 @@ def plain_steps(params: Array) -> Array:
     return FIRST_STEP * np.where(params == 0, 1, np.maximum(np.abs(params), 1e-290))
 
 
-def tuned(curve: Curve, params: Array, spread: float) -> tuple[Curve, Array]:
+def tuned(
+    curve: Curve, params: Array, spread: float, first: Array | None = None
+) -> tuple[Curve, Array]:
     """The curve with steps that suit ``(p,)`` params, and each derivative's relative error.
 
-    ``spread`` is the standard deviation of the responses.
+    ``spread`` is the standard deviation of the responses. The ``first`` steps to try default to
+    the curve's own.
     """
-    first = curve.steps_at(params)
+    first = curve.steps_at(params) if first is None else first
     curve = replace(curve, tuned_at=params)
 
     def around(_: Array, steps: Array) -> Array:
