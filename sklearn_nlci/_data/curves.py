@@ -64,7 +64,7 @@ class Curves:
         n_rows, first = self.n_rows[index], self.first[index]
         places = np.arange(n_rows.max())[:, None]
         rows, used = first + np.minimum(places, n_rows - 1), places < n_rows
-        x = self.X[:, 0][rows]
+        x = self.X[:, 0].take(rows) if self.X.shape[1] == 1 else self.X[:, 0][rows]
         falls = (x[1:] < x[:-1]).any(axis=0)
         if either_way:
             falls &= (x[1:] > x[:-1]).any(axis=0)
@@ -81,7 +81,7 @@ class Curves:
             weights *= (least := sigma.min(axis=0)) / sigma
             size = np.sqrt(dot(weights.T, weights.T) / n_rows)
             weights, unit = weights / size, least / size
-        return Padded(inputs.T, self.y[rows].T, weights.T, n_rows, unit)
+        return Padded(inputs.T, self.y.take(rows).T, weights.T, n_rows, unit)
 
 
 @dataclass(frozen=True)

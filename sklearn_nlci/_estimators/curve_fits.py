@@ -9,7 +9,7 @@ import numpy as np
 
 from .._data.curves import Curves
 from .._fitting.curve import CurveRecipe
-from .._fitting.many.minimum import LENGTH_RATIO, Minimum, Plan
+from .._fitting.many.minimum import Minimum, Plan
 from .._inference.many_curves import Answers, Question, answer
 from .._inference.profile.monotone import mapped_limits
 from .._models.calls import Function
@@ -22,8 +22,8 @@ from .functions import N_NEARBY, FunctionResult
 from .reporting import collecting, reported
 
 TOO_FEW, MISSING = "too few rows", "missing values"
-# The rows of one task. Each limit of a profile takes a copy of them.
-TASK_ROWS = 2**16
+# The rows of one task, and the ratio of its curves' lengths. Each limit takes a copy of its rows.
+TASK_ROWS, LENGTH_RATIO = 2**16, 1.5
 # So many curves go through a function at once, each at a few dozen values.
 MAPPED_CURVES = 10_000
 

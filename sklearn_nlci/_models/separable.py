@@ -58,23 +58,26 @@ class Separable(Model):
         targets, weights = take(self.targets, index, order), take(self.weights, index, order)
         return replace(self, targets=targets, weights=weights, spread=self.spread[index])
 
-    def problem(self, inputs: Array, rounding: Array | None = None) -> Problem:
+    def problem(
+        self, inputs: Array, rounding: Array | None = None, n_rows: Array | None = None
+    ) -> Problem:
         penalty = np.zeros((1, self.n_params))
-        return Problem(self, inputs, self.targets[:, None], None, penalty, rounding=rounding)
+        return Problem(self, inputs, self.targets[:, None], None, penalty, None, rounding, n_rows)
 
 
 class Projection(Evaluation):
     """Call it with floating-point errors ignored."""
 
     def __init__(self, model: Separable, theta: Array, inputs: Array) -> None:
-        self.model, self.inputs = model, inputs
+        self.model, self.inputs, used = model, inputs, slice(inputs.shape[2])
+        self.targets, self.weights = model.targets[:, used], model.weights[:, used]
         order = order_for(len(theta), len(model.linear))
         self.params = np.zeros((len(theta), len(model.linear)), order=order)
         self.params[:, ~model.linear] = model.confined(theta)
         columns, triangle, moments = np.flatnonzero(model.linear).tolist(), [], []
         layers = self._stacked(columns, np.ones(len(theta)))
         self.offset = offset = self._call(self.params) if layers is None else layers[0]
-        self.errors = model.targets - offset
+        self.errors = self.targets - offset
         self.directions: list[Array] = []
         # A linear parameter's effect must stand clear of the offset's rounding.
         unit = np.maximum(np.abs(offset).max(axis=1), 1) if columns else np.ones(1)
@@ -98,7 +101,7 @@ class Projection(Evaluation):
                 moments[i] -= triangle[k][i] * solved
 
     def values(self) -> Array:
-        return (self.model.targets - self.errors)[:, None]
+        return (self.targets - self.errors)[:, None]
 
     def jacobian(self) -> Array:
         model = self.model
@@ -106,7 +109,7 @@ class Projection(Evaluation):
         self.params[np.isnan(self.errors[:, 0])] = np.nan
         centre = self._call(self.params) if self.directions else self.offset
         shape = (len(self.params), model.n_params)
-        jacobian = np.empty((*shape, model.targets.shape[1]), order=order_for(*shape))
+        jacobian = np.empty((*shape, self.targets.shape[1]), order=order_for(*shape))
         too_much = MAX_EFFECT**2 * model.spread
         for k, j in enumerate(np.flatnonzero(~model.linear).tolist()):
             value = self.params[:, j]
@@ -121,7 +124,7 @@ class Projection(Evaluation):
         return jacobian[:, :, None]
 
     def _call(self, params: Array, problems: Array | slice = slice(None)) -> Array:
-        inputs, weights = take(self.inputs, problems), take(self.model.weights, problems)
+        inputs, weights = take(self.inputs, problems), take(self.weights, problems)
         return self.model.curve.call(params, inputs) * weights
 
     def _stacked(self, columns: list[int], unit: Array) -> Array | None:
@@ -130,7 +133,7 @@ class Projection(Evaluation):
             return None
         moved = np.broadcast_to(unit[:, None], (1, *self.params.shape))
         layers = call_stacked(self.model.curve.func, self.params, columns, moved, self.inputs)
-        return None if layers is None else layers * self.model.weights
+        return None if layers is None else layers * self.weights
 
     def _with(self, j: int, value: Array | float) -> Array:
         params = self.params.copy(order="K")

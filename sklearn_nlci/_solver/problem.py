@@ -7,6 +7,7 @@ one more squared residual to ``F``.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,9 @@ from .batch import BLOCK, Array, Order, apply, blocks, dot, gram, order_for, spr
 from .model import Evaluation, Model
 from .normal_equations import factorise
 from .pin import Pin
+
+# So many rows take as long to linearise as the Python around them does.
+PART_CELLS = 8000
 
 
 class Linearisation(NamedTuple):
@@ -136,7 +140,7 @@ class Problem:
 
     def residuals(self, theta: Array) -> Array:
         """Weighted residuals, shape ``(batch, n_outputs, n)``."""
-        residuals = np.zeros((len(theta), *self.targets.shape[1:]))
+        residuals = np.zeros_like(self.targets, float, shape=(len(theta), *self.targets.shape[1:]))
         for part in self._parts(len(theta)):
             for rows, block in self.select(part)._data_blocks(theta[part]):
                 residuals[part, :, rows] = block.weighted(block.targets - block.evaluation.values())
@@ -188,7 +192,12 @@ class Problem:
         return min(self.model.n_params, self.n_cells + n_pinned)
 
     def _parts(self, n_problems: int) -> list[slice]:
-        return blocks(n_problems, BLOCK // (self.model.n_params * self.n_cells))
+        size = BLOCK // (self.model.n_params * self.n_cells)
+        if self.n_rows is not None and n_problems * self.n_cells > PART_CELLS:
+            # In order of length, k parts leave a k-th of the padding, at the price of k calls.
+            padding = len(self.n_rows) * self.n_cells - self.n_rows.sum()
+            size = min(size, -(-n_problems // max(isqrt(padding // PART_CELLS), 1)))
+        return blocks(n_problems, size)
 
     def _data_blocks(self, theta: Array) -> Iterator[tuple[slice, _Block]]:
         n_params, (n_outputs, n_rows) = self.model.n_params, self.targets.shape[1:]

@@ -5,7 +5,7 @@ that does not end cleanly goes on in legs, as a single fit does, with steps tune
 """
 
 from dataclasses import replace
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -133,16 +133,14 @@ def _leg(
         step = bounded_step(point.system, 0 * sizes, point.gradient, point.theta, bounds)[0]
     step[~(determined & solution.converged)] = 0
     params = problem.model.confined(point.theta + step)
-    curve = (
-        problem.model.curve if isinstance(problem.model, Stacked) else cast(Curve, problem.model)
-    )
-    residuals = (rows.y - curve.call(params, rows.inputs)) * rows.weights
+    if isinstance(problem.model, Stacked):  # which would work out differences too
+        problem = replace(problem, model=problem.model.curve)
+    residuals = problem.residuals(params)[:, 0]
     rss = dot(residuals, residuals)
     if len(worse := np.flatnonzero(~(rss <= point.rss * (1 + 1e-12)))):
         params[worse], rss[worse] = point.theta[worse], point.rss[worse]
-        residuals[worse] = (
-            rows.y[worse] - curve.call(params[worse], rows.inputs[worse])
-        ) * rows.weights[worse]
+        own = problem.select(worse)
+        residuals[worse, : own.n_cells] = own.residuals(params[worse])[:, 0]
     # Where a curve is astronomically far from the data, steps fail for lack of digits.
     converged = solution.converged & (rss <= 1e6 * rows.energy + 1e-300)
     structure = structure_of(rows, residuals)

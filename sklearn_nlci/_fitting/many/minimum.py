@@ -9,14 +9,14 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from ..._data.curves import Curves, Padded, of_like_length
+from ..._data.curves import Curves, Padded
 from ..._data.sample import Sample
 from ..._data.scaling import Scaling
 from ..._models.calls import trials
 from ..._models.curve import Curve
 from ..._models.separable import linear_parameters
 from ..._models.stacked import Stacked
-from ..._solver.batch import Array, blocks
+from ..._solver.batch import BLOCK, Array, blocks
 from ..._solver.workers import SERIAL
 from ..._uncertainty.mean_fit import training_problem
 from ..curve import Calling, CurveRecipe
@@ -25,17 +25,12 @@ from ..curve_descent import at_minimum, off_plateau
 from ..curve_guesses import Guesser
 from ..curve_minimum import SearchReport, beats, stays_near
 from ..curve_quality import LOOSE_SHARE, POOR, is_doubtful, is_poor
-from ..curve_search import MIN_STARTS, N_PROBES, N_WITNESSES, SAME_COST, SEARCH_ROWS
+from ..curve_search import HANDFUL, MIN_STARTS, N_PROBES, N_WITNESSES, SAME_COST, SEARCH_ROWS
 from ..curve_symmetries import may_be_alias, with_signs_of
 from ..differences import tuned
 from ..record import TOL_OBSERVATIONS, Fit
 from .descent import Ends, descend, descend_quickly
 from .search import ROUNDS, Searcher, Standings
-
-# Curves descend together if their lengths are within this ratio, in batches of so many rows.
-LENGTH_RATIO, BATCH_ROWS = 1.5, 2**17
-# From a good start, nearly every curve converges in this many steps.
-FIRST_STEPS = 7
 
 
 class Minimum(NamedTuple):
@@ -124,17 +119,8 @@ class Plan:
         hint, n_init = self.recipe.p0, self.recipe.n_init
         own, sound = Ends.none(len(curves), len(hint)), np.zeros(len(curves), dtype=bool)
         if not np.isnan(hint).all():
-            for index in of_like_length(curves.n_rows, LENGTH_RATIO, BATCH_ROWS):
-                rows = curves.padded(index, either_way=not np.isnan(hint).any())
-                own.store(index, ends := self._descended(rows, self._starts(rows), FIRST_STEPS))
-                sound[index] = self._is_sound(rows, ends)
-            # A step of a few curves takes as long as one of hundreds, so the slow ones are pooled.
-            index = np.flatnonzero(~own.converged & np.isfinite(own.rss))
-            if len(index) and self.recipe.max_iter > FIRST_STEPS:
-                rows, steps = curves.padded(index), self.recipe.max_iter - FIRST_STEPS
-                ends = self._descended(rows, own.params[index], steps)
-                own.store(index, ends._replace(n_iter=ends.n_iter + FIRST_STEPS))
-                sound[index] = self._is_sound(rows, ends)
+            rows = curves.padded(np.arange(len(curves)), either_way=not np.isnan(hint).any())
+            sound = self._is_sound(rows, own := self._descended(rows))
         found = Minimum.none(len(curves), len(hint))
         found.params[sound], found.rss[:], found.n_iter[:] = own.params[sound], own.rss, own.n_iter
         # A single fit searches a long curve on some of its rows, and then is as fast.
@@ -164,15 +150,20 @@ class Plan:
         return self.recipe.tol * np.minimum(1, TOL_OBSERVATIONS / rows.n_rows)
 
     def _starts(self, rows: Padded) -> Array:
-        searcher, start = self.searcher, self.recipe.p0
-        if np.isnan(start).any():
-            found = searcher.race(rows, searcher.guesses(rows, ROUNDS[1], 0, keep_hint=True))
-            start = searcher.unmirrored(rows, searcher.tamest(rows, found.params, found.cost)[0])
-        return start
+        if not np.isnan(self.recipe.p0).any():
+            return self.recipe.p0
+        searcher, starts = self.searcher, []
+        for part in blocks(len(rows), BLOCK // (HANDFUL * ROUNDS[1])):
+            own = rows.select(np.arange(part.start, part.stop))
+            found = searcher.race(own, searcher.guesses(own, ROUNDS[1], 0, keep_hint=True))
+            starts.append(
+                searcher.unmirrored(own, searcher.tamest(own, found.params, found.cost)[0])
+            )
+        return np.vstack(starts)
 
-    def _descended(self, rows: Padded, start: Array, steps: int) -> Ends:
-        steps = min(steps, self.recipe.max_iter)
-        ends = descend_quickly(self.stacked, rows, start, self._tolerance(rows), steps)
+    def _descended(self, rows: Padded) -> Ends:
+        start, tol = self._starts(rows), self._tolerance(rows)
+        ends = descend_quickly(self.stacked, rows, start, tol, self.recipe.max_iter)
         if self.recipe.n_init is None:
             ends.params[...] = with_signs_of(self.recipe.p0, ends.params, rows.problem(self.curve))
         return ends

@@ -144,7 +144,7 @@ class Searcher:
         model = Separable(
             self.curve, self.linear, rows.y * rows.weights, rows.weights, rows.variation
         )
-        return model.problem(rows.inputs, rows.rounding)
+        return model.problem(rows.inputs, rows.rounding, rows.n_rows)
 
 
 class Standings:
