@@ -76,6 +76,6 @@ def test_one_stacked_call_finds_the_linear_parameters(offset):
     y = np.random.default_rng(0).normal(decay(x, 3, 1, 1), 0.1)
     curve = CurveRegressor(decay, [3, 1, 1]).fit(x[:, None], y)._fit.model
     linear, inputs = np.array([True, True, False]), np.tile(x, (2, 1, 1))
-    model = Separable(curve, linear, y[None], np.ones((1, 12)), np.ones(1), stacks=True)
+    model = Separable(replace(curve, stacked=(0, 1)), linear, y[None], np.ones((1, 12)), np.ones(1))
     expected = [np.polyfit(np.exp(-rate * x), y - offset, 1) for rate in rates]
     assert_allclose(model.evaluate(rates, inputs).params[:, :2], expected)
