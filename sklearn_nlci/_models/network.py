@@ -17,6 +17,10 @@ from .._solver.batch import Array, Order, apply, combine, empty_rows, gram, orde
 from .._solver.model import Evaluation, Model
 from .link import Link
 
+# On many processors `np.tanh` takes twice as long as its formula in `np.exp`. With fewer sums than
+# this, the formula's extra calls cost more than that saves.
+MANY_SUMS = 2**12
+
 
 @dataclass(frozen=True)
 class Network(Model):
@@ -214,9 +218,9 @@ class _ForwardPass(Evaluation):
         self.signals = [self._with_ones(*inputs.shape)]
         self.signals[0][:, 1:] = inputs
         for layer in self.layers[:-1]:
-            doubled = combine(2 * layer, self.signals[-1], self.order)
-            self.signals.append(self._with_ones(*doubled.shape))
-            _tanh_of_half(doubled, out=self.signals[-1][:, 1:])
+            sums = combine(layer, self.signals[-1], self.order)
+            self.signals.append(self._with_ones(*sums.shape))
+            _tanh(sums, out=self.signals[-1][:, 1:])
         last = self.signals[-1]
         self.features = last if network.intercept else last[:, 1:] + network.lifted
 
@@ -304,16 +308,17 @@ class _ForwardPass(Evaluation):
         return signal
 
 
-@np.errstate(over="ignore", under="ignore")
-def _tanh_of_half(values: Array, out: Array) -> None:
-    """It overwrites ``values``. Its error is a rounding of one, which the sums' own exceeds.
-
-    On many processors `np.tanh` takes twice as long as this.
-    """
-    np.exp(values, out=values)
-    values += 1
-    np.divide(2, values, out=values)
-    np.subtract(1, values, out=out)
+def _tanh(sums: Array, out: Array) -> None:
+    """To within a rounding of one. It may overwrite the ``sums``."""
+    if sums.size < MANY_SUMS:
+        np.tanh(sums, out=out)
+        return
+    with np.errstate(over="ignore", under="ignore"):
+        sums *= 2
+        np.exp(sums, out=sums)
+        sums += 1
+        np.divide(2, sums, out=sums)
+        np.subtract(1, sums, out=out)
 
 
 @cache
