@@ -13,6 +13,7 @@ from scipy.special import stdtrit
 from .._data.curves import Curves, Padded
 from .._fitting.curve_search import FEW, MIN_STARTS, SAME_COST
 from .._fitting.many.minimum import Minimum, Plan
+from .._fitting.many.noise import Laws, learn_laws
 from .._fitting.many.spread import Spread
 from .._fitting.record import Fit
 from .._models.calls import trials
@@ -22,10 +23,11 @@ from .._models.quantity import ParameterValues, Quantity
 from .._models.user_function import UserFunction
 from .._solver.batch import Array, dot, order_for
 from .._uncertainty.base import Uncertainty
+from .._uncertainty.learned_noise import effective_dof
 from .profile.branches import is_regular, linearised_ends, quick_limits
 from .profile.challenge import challenge
 from .profile.direct import direct_limits
-from .profile.jumps import on_a_jump, was_stopped
+from .profile.jumps import jumps_at, was_stopped
 from .profile.limits import is_resolved, without_rounding
 from .profile.pinned import Limits, at_wall
 from .profile.region import TANGLED, near_one, through_infinity
@@ -69,17 +71,17 @@ def answer(
     rows, recipe = curves.padded(np.arange(len(curves))), plan.recipe
     spread = Spread.at(plan.curve, rows, found.params, recipe.absolute_sigma)
     if noise_varies is None:
-        noise_varies = np.zeros(len(rows), dtype=bool)
-        if recipe.noise == "auto" and not recipe.absolute_sigma:
-            noise_varies = spread.may_have_law(rows, curves.sigma is not None)
-    suspects = np.flatnonzero(np.where(spread.determined, noise_varies, question.thorough))
+        noise_varies = np.full(len(rows), recipe.noise == "auto" and not recipe.absolute_sigma)
+    laws = learn_laws(spread, rows, noise_varies, curves.sigma is not None)
+    suspects = np.r_[laws.apart, np.flatnonzero(~spread.determined & question.thorough)]
     fits = {k: plan.fit_at(curves.sample(k), found.select(k)) for k in suspects.tolist()}
     spread = spread.with_roots_of(fits)
     fits = {k: fit for k, fit in fits.items() if spread.usable[k]}
-    noise_std, noise_varies = spread.noise_std(rows), noise_varies.copy()
+    noise_std, noise_varies = spread.noise_std(rows), np.zeros(len(rows), dtype=bool)
+    noise_std[laws.curves], noise_varies[np.r_[laws.curves, laws.apart]] = laws.noise_std, True
     for k, fit in fits.items():
         noise_std[k], noise_varies[k] = fit.typical_noise()[0], fit.noise.varies
-    batch = _Batch(plan, rows, found, spread, fits, question.level)
+    batch = _Batch(plan, rows, found, spread, laws, fits, question.level)
 
     parameters = ParameterValues.of(recipe.layout.parameters(Parameters(recipe.names)), plan.curve)
     wanted = of_parameters = batch.cells(parameters)
@@ -115,21 +117,26 @@ class _Batch:
     rows: Padded
     found: Minimum
     spread: Spread
-    fits: dict[int, Fit]  # of the curves that are undetermined, or whose noise may follow a law
+    laws: Laws
+    fits: dict[int, Fit]  # of the curves that are undetermined, or that the laws leave apart
     level: float
 
     def cells(self, quantity: Quantity) -> _Cells:
         evaluation, spread = quantity.evaluate(self.found.params), self.spread
         centre = evaluation.values()[:, 0]
-        unit_variance = np.sum(
-            (spread.root.swapaxes(1, 2) @ evaluation.jacobian()[:, :, 0]) ** 2, 1
-        )
+        whitened = spread.root.swapaxes(1, 2) @ evaluation.jacobian()[:, :, 0]
+        unit_variance = np.einsum("bpm,bpm->bm", whitened, whitened)
         distinct, place = np.unique(spread.dof, return_inverse=True)
         tail, ones = (1 - self.level) / 2, np.ones_like(centre)
         scale, critical = (
             spread.variance[:, None] * ones,
             -stdtrit(distinct, tail)[place, None] * ones,
         )
+        curves, variances = self.laws.curves, self.laws.variances(whitened)
+        ratio = variances[:, 0] / unit_variance[curves]
+        scale[curves] *= np.where(ratio > 0, ratio, 1)
+        dof = effective_dof(spread.dof[curves, None, None], variances[:, 1:] / variances[:, :1])
+        critical[curves] = -stdtrit(dof[:, 0], tail)
         for k, fit in self.fits.items():
             own = quantity.of_problems(np.array([k]))
             if isinstance(own, FunctionValues):
@@ -142,7 +149,9 @@ class _Batch:
     def near_steep_bound(self, quantity: Quantity) -> Array:
         """The curves whose own fits would not trust a linearisation."""
         spread = self.spread
-        errors = np.linalg.norm(spread.root, axis=2) * np.sqrt(spread.variance)[:, None]
+        variances = np.sum(spread.root**2, axis=2)
+        variances[self.laws.curves] = self.laws.variances(spread.root.swapaxes(1, 2))[:, 0]
+        errors = np.sqrt(variances * spread.variance[:, None])
         problem = self.rows.problem(self.plan.curve)
         flags = near_steep_bounds(problem, self.found.params, errors, spread.rounding)
         for k, fit in self.fits.items():
@@ -196,7 +205,8 @@ class _Batch:
                 return
             distance, ends, size, regular = walk_own_branch(False, task)
         for k in np.unique(places[0][stopped := was_stopped(distance, ends)]).tolist():
-            if k in self.fits and self.fits[k].remembered(on_a_jump):
+            inputs, rounding = self.rows.inputs[k], self.spread.rounding[k]
+            if jumps_at(self.plan.curve, self.found.params[k], inputs, rounding):
                 distance[stopped & (places[0] == k)] = np.inf
         if len(index := np.flatnonzero(np.isfinite(distance) & (tangled[places[0]] | ~regular))):
             curves, owners = np.unique(places[0][index], return_inverse=True)

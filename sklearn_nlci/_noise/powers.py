@@ -53,6 +53,11 @@ ECHOING_STEPS = 10
 CONSTANT_TERM = 1e-9
 # A column that keeps less of its square than this has lost too many digits to normal equations.
 LEAST_PIVOT = 1e-5
+# Its square is still finite.
+LARGEST_ROOT = 1e150
+# A law has a doubt for its level, and one for each term: in that of sigma, and in both laws.
+N_SIGMA_DOUBTS = 2
+N_DOUBTS = N_SIGMA_DOUBTS + 1 + len(FLOORS)
 
 
 class Residuals(NamedTuple):
@@ -63,9 +68,37 @@ class Residuals(NamedTuple):
     design: Callable[[], Array]
 
 
+class _Contest(NamedTuple):
+    """The levels so far, and then the candidates: each term in turn, at each of some powers."""
+
+    likelihood: Array  # (..., 1 + count) the logarithm of the restricted one
+    log_level: Array  # the best for each
+
+    @classmethod
+    def of(cls, residuals: Residuals, terms: Array, powers: Array) -> _Contest:
+        """For ``(..., n_terms, n)`` terms, and evenly spaced powers."""
+        design, batch, n_rows = residuals.design(), terms.shape[:-2], terms.shape[-1]
+        weights = np.ones((*batch, 1 + terms.shape[-2] * len(powers), n_rows))
+        by_power = weights[..., 1:, :].reshape(*terms.shape[:-1], len(powers), n_rows, copy=False)
+        # A product takes a tenth of the time of an exponential.
+        by_power[..., 0, :] = np.exp(-powers[0] * terms)
+        ratio = np.exp((powers[0] - powers[:2][-1]) * terms)
+        for k in range(1, len(powers)):
+            np.multiply(by_power[..., k - 1, :], ratio, out=by_power[..., k, :])
+        table = np.concatenate([design, residuals.values[..., None]], axis=-1)
+        log_pivots, dof = _log_pivots(table, weights), n_rows - design.shape[-1]
+        log_level = log_pivots[..., -1] - np.log(dof) / 2
+        likelihood = -np.einsum("...k->...", log_pivots[..., :-1]) - dof * log_level
+        likelihood[..., 1:] -= (terms.sum(axis=-1, keepdims=True) * powers).reshape(*batch, -1)
+        return cls(likelihood, log_level)
+
+    def is_won(self, margin: Array | float) -> Array:
+        return self.likelihood[..., 1:].max(axis=-1) > self.likelihood[..., 0] + margin
+
+
 @dataclass(frozen=True)
 class _PowerLaw(Law):
-    """Its logarithm is linear in a constant and some terms."""
+    """Its logarithm is linear in a constant and some terms. Many fits' laws share a first axis."""
 
     coefficients: Array  # (1 + n_terms,)
     spread: Array  # (k, 1 + n_terms): a factor of their covariance
@@ -75,26 +108,25 @@ class _PowerLaw(Law):
         """Shape ``(n_terms, n)``."""
 
     def log_factor(self, rows: Rows) -> Array:
-        return self.coefficients[0] + self.coefficients[1:] @ self.terms(rows)
+        return self.coefficients[..., :1] + np.vecmat(self.coefficients[..., 1:], self.terms(rows))
 
     def doubt(self, rows: Rows) -> Array:
-        return self.spread[:, :1] + self.spread[:, 1:] @ self.terms(rows)
+        return self.spread[..., :1] + self.spread[..., 1:] @ self.terms(rows)
 
-    def compared(self, rows: Rows, residuals: Residuals, slopes: Array) -> tuple[Array, Array]:
-        """`_restricted_likelihood` of the levels so far, and then of each candidate."""
-        slopes = np.vstack([np.zeros(slopes.shape[1]), slopes])
-        return _restricted_likelihood(residuals, slopes @ self.terms(rows))
+    def fitted(self, rows: Rows, residuals: Residuals, powers: Array, margin: float) -> Self | None:
+        """The average of the candidates, if one wins clearly."""
+        contest = _Contest.of(residuals, self.terms(rows), powers)
+        return self.averaged(contest, powers) if contest.is_won(margin) else None
 
-    def fitted(self, rows: Rows, residuals: Residuals, slopes: Array, margin: float) -> Self | None:
-        """The average of candidates with these ``(count, n_terms)`` slopes, if one wins clearly."""
-        likelihood, log_level = self.compared(rows, residuals, slopes)
-        if not likelihood[1:].max() > likelihood[0] + margin:
-            return None
-        chances, candidates = softmax(likelihood[1:]), np.column_stack([log_level[1:], slopes])
-        mean = chances @ candidates
-        spread = np.linalg.qr(np.sqrt(chances)[:, None] * (candidates - mean)).R
-        mean[0] -= log_level[0]
-        return replace(self, coefficients=mean, spread=spread)
+    def averaged(self, contest: _Contest, powers: Array) -> Self:
+        chances, log_level = softmax(contest.likelihood[..., 1:], axis=-1), contest.log_level
+        slopes = np.kron(np.eye(chances.shape[-1] // len(powers)), powers[:, None])
+        candidates = np.empty((*chances.shape, 1 + slopes.shape[1]))
+        candidates[..., 0], candidates[..., 1:] = log_level[..., 1:], slopes
+        mean = np.vecmat(chances, candidates)
+        deviations = np.sqrt(chances)[..., None] * (candidates - mean[..., None, :])
+        mean[..., 0] -= log_level[..., 0]
+        return replace(self, coefficients=mean, spread=np.linalg.qr(deviations, mode="r"))
 
 
 @dataclass(frozen=True)
@@ -107,8 +139,10 @@ class PowerOfMean(_PowerLaw):
 
     def terms(self, rows: Rows) -> Array:
         size = np.maximum(self.size(rows.mean), self.least_mean)
-        floors = self.floors[..., None]
-        return np.log(np.hypot(size[..., None, :], floors) / floors[..., -1:, :])
+        unit = self.floors[..., -1:]
+        # `np.hypot` would take twice as long as the logarithm.
+        squares = np.minimum(size / unit, LARGEST_ROOT) ** 2
+        return np.log(squares[..., None, :] + (self.floors / unit)[..., None] ** 2) / 2
 
 
 @dataclass(frozen=True)
@@ -135,9 +169,7 @@ def fit_power_of_mean(rows: Rows, residuals: Residuals, counts: bool) -> PowerOf
     blank = PowerOfMean(np.empty(0), np.empty(0), FLOORS * size.max(), float(size.min()))
     if not (counts or score_statistics(blank.terms(rows), residuals.values).max() > LEAST_SCORE):
         return None
-    return blank.fitted(
-        rows, residuals, _mean_slopes(blank), COUNT_MARGIN if counts else MEAN_MARGIN
-    )
+    return blank.fitted(rows, residuals, MEAN_POWERS, COUNT_MARGIN if counts else MEAN_MARGIN)
 
 
 def fit_power_of_room(
@@ -153,12 +185,7 @@ def fit_power_of_room(
     else:
         floors = np.geomspace(LEAST_LINKED_FLOOR * size.min(), size.mean(), N_LINKED_FLOORS)
     blank = replace(blank, floors=floors, least_mean=float(size.min()))
-    return blank.fitted(rows, residuals, _mean_slopes(blank), ROOM_MARGIN)
-
-
-def _mean_slopes(law: PowerOfMean) -> Array:
-    """Every power, with each of the law's floors in turn."""
-    return np.kron(np.eye(law.floors.shape[-1]), MEAN_POWERS[:, None])
+    return blank.fitted(rows, residuals, MEAN_POWERS, ROOM_MARGIN)
 
 
 def fit_power_of_sigma(rows: Rows, residuals: Residuals) -> PowerOfSigma | None:
@@ -167,31 +194,62 @@ def fit_power_of_sigma(rows: Rows, residuals: Residuals) -> PowerOfSigma | None:
         return None
     if not abs(score_statistics(blank.terms(rows), residuals.values)[0]) > LEAST_SCORE:
         return None
-    return blank.fitted(rows, residuals, SIGMA_POWERS[:, None] - 1, SIGMA_MARGIN)
+    return blank.fitted(rows, residuals, SIGMA_POWERS - 1, SIGMA_MARGIN)
 
 
-def follow_a_power(rows: Rows, residuals: Residuals, counts: Array) -> Array:
-    """For which of many fits, on a first axis, `fit_power_of_sigma` or of the mean finds a law."""
-    found, blank = np.zeros(len(counts), dtype=bool), np.empty(0)
+class ManyPowers:
+    """The powers of many fits of one length, which are on a first axis. Each tries what is left."""
 
-    def wins(law: _PowerLaw, index: Array, slopes: Array, margin: Array | float) -> Array:
-        own = Residuals(residuals.values[index], lambda: residuals.design()[index])
-        likelihood = law.compared(Rows(*(part[index] for part in rows)), own, slopes)[0]
-        return likelihood[:, 1:].max(axis=1) > likelihood[:, 0] + margin
+    def __init__(self, rows: Rows, residuals: Residuals) -> None:
+        self.rows, self.residuals = rows, residuals
+        n_fits, n_rows = rows.mean.shape
+        self.found, self.log_factor = np.zeros(n_fits, dtype=bool), np.zeros((n_fits, n_rows))
+        self.doubt = np.zeros((n_fits, N_DOUBTS, n_rows))
 
-    def of_mean(size: Array) -> PowerOfMean:
-        floors = FLOORS * size.max(axis=1, keepdims=True)
-        return PowerOfMean(blank, blank, floors, size.min(axis=1, keepdims=True))
+    def try_sigma(self) -> None:
+        """As `fit_power_of_sigma`."""
+        blank = PowerOfSigma(np.empty(0), np.empty(0))
+        terms = blank.terms(self.rows)
+        likely = np.abs(self._scores(terms)[:, 0]) > LEAST_SCORE
+        margins = np.full(len(terms), SIGMA_MARGIN)
+        if won := self._winners(terms, likely, SIGMA_POWERS - 1, margins):
+            self._add(blank.averaged(won[1], SIGMA_POWERS - 1), won[0], slice(N_SIGMA_DOUBTS))
 
-    of_sigma, size = PowerOfSigma(blank, blank), np.abs(rows.mean)
-    scores = score_statistics(of_sigma.terms(rows), residuals.values)[:, 0]
-    if len(index := np.flatnonzero(np.abs(scores) > LEAST_SCORE)):
-        found[index] = wins(of_sigma, index, SIGMA_POWERS[:, None] - 1, SIGMA_MARGIN)
-    scores = score_statistics(of_mean(size).terms(rows), residuals.values).max(axis=1)
-    if len(index := np.flatnonzero(~found & (counts | (scores > LEAST_SCORE)))):
-        law, margin = of_mean(size[index]), np.where(counts[index], COUNT_MARGIN, MEAN_MARGIN)
-        found[index] = wins(law, index, _mean_slopes(law), margin)
-    return found
+    def try_mean(self, counts: Array) -> None:
+        """As `fit_power_of_mean`."""
+
+        def blank(size: Array) -> PowerOfMean:
+            floors, least = FLOORS * size.max(axis=1)[:, None], size.min(axis=1)[:, None]
+            return PowerOfMean(np.empty(0), np.empty(0), floors, least)
+
+        size = np.abs(self.rows.mean)
+        terms = blank(size).terms(self.rows)
+        likely = counts | (self._scores(terms).max(axis=1) > LEAST_SCORE)
+        margins = np.where(counts, COUNT_MARGIN, MEAN_MARGIN)
+        if won := self._winners(terms, likely, MEAN_POWERS, margins):
+            law = blank(size[won[0]]).averaged(won[1], MEAN_POWERS)
+            self._add(law, won[0], slice(N_SIGMA_DOUBTS, None))
+
+    def _scores(self, terms: Array) -> Array:
+        return score_statistics(terms, self.residuals.values)
+
+    def _winners(
+        self, terms: Array, likely: Array, powers: Array, margins: Array
+    ) -> tuple[Array, _Contest] | None:
+        if not len(index := np.flatnonzero(likely)):
+            return None
+        own = Residuals(self.residuals.values[index], lambda: self.residuals.design()[index])
+        contest = _Contest.of(own, terms[index], powers)
+        won = contest.is_won(margins[index])
+        return (index[won], _Contest(*(part[won] for part in contest))) if won.any() else None
+
+    def _add(self, law: _PowerLaw, index: Array, doubts: slice) -> None:
+        rows, (values, design) = Rows(*(part[index] for part in self.rows)), self.residuals
+        log_factor, scale = law.log_factor(rows), np.ones(values.shape)
+        self.found[index], self.doubt[index, doubts] = True, law.doubt(rows)
+        self.log_factor[index] += log_factor
+        scale[index] = np.exp(log_factor)
+        self.residuals = Residuals(values / scale, lambda: design() / scale[..., None])
 
 
 def fit_copies_or_power(rows: Rows, residuals: Residuals) -> PowerOfSigma | None:
@@ -213,7 +271,7 @@ def ignoring_sigma(
 ) -> PowerOfSigma | None:
     """The power 0, if it beats the stated levels by the ``margin``."""
     blank = PowerOfSigma(np.empty(0), np.empty(0))
-    return blank.fitted(rows, residuals, -np.ones((1, 1)), margin)
+    return blank.fitted(rows, residuals, -np.ones(1), margin)
 
 
 def look_like_counts(y: Array, mean: Array, dof: float) -> bool:
@@ -234,16 +292,6 @@ def score_statistics(terms: Array, residuals: Array) -> Array:
     lengths = np.sqrt(squares[..., :-1] * squares[..., -1:] / n_rows)
     lengths[~(lengths > CONSTANT_TERM * means[..., -1, :])] = np.inf
     return (table[..., :-1, :] @ table[..., -1, :, None])[..., 0] / lengths
-
-
-def _restricted_likelihood(residuals: Residuals, log_factors: Array) -> tuple[Array, Array]:
-    """For each of ``(count, n)`` candidates, its log-likelihood and its best log level."""
-    design = residuals.design()
-    table = np.concatenate([design, residuals.values[..., None]], axis=-1)
-    log_pivots = _log_pivots(table, np.exp(-log_factors))
-    dof = table.shape[-2] - design.shape[-1]
-    log_level = log_pivots[..., -1] - np.log(dof) / 2
-    return -log_factors.sum(-1) - log_pivots[..., :-1].sum(-1) - dof * log_level, log_level
 
 
 def _log_pivots(table: Array, weights: Array) -> Array:

@@ -36,10 +36,10 @@ class LearnedNoise(Sandwich):
         fit, (rows,) = plain.mean, plain.mean.noise_rows()
         deviation = noise.deviation(rows.inputs[None], rows.mean[None], rows.sigma)
         excess = (deviation**2 * fit.precision)[0] / plain.variance
-        weights = excess * np.vstack([np.ones_like(excess), 2 * noise.doubt(0, rows)])
-        grams = np.zeros((len(weights), fit.covariance.rank, fit.covariance.rank))
+        doubt = noise.doubt(0, rows)
+        grams = np.zeros((1 + len(doubt), fit.covariance.rank, fit.covariance.rank))
         for part, whitened in fit.whitened_jacobians():
-            grams += (whitened[:, 0] * weights[:, None, part]) @ whitened[:, 0].T
+            grams += filling_grams(whitened[:, 0], excess[part], doubt[:, part])
         return cls(fit, plain.variance, plain.dof, symmetric_root(grams[0]), deviation, grams[1:])
 
     def estimate(self, quantity: Quantity, predictive: bool = False) -> Estimate:
@@ -74,4 +74,20 @@ class LearnedNoise(Sandwich):
         return doubt
 
     def _dof(self, doubt: Array) -> Array:
-        return 1 / (1 / self.dof + np.nansum(doubt**2, axis=0, keepdims=True) / 2)
+        return effective_dof(self.dof, doubt)
+
+
+def filling_grams(whitened: Array, excess: Array, doubt: Array) -> Array:
+    """``(..., 1 + k, rank, rank)``: the filling ``M M'``, and how it moves with each doubt.
+
+    The ``(..., rank, n)`` Jacobian is whitened, and each row's variance is ``excess`` times what
+    its weight says. ``doubt`` is the laws' own, ``(..., k, n)``.
+    """
+    excess, whitened = excess[..., None, :], whitened[..., None, :, :]
+    weights = np.concatenate([excess, 2 * excess * doubt], axis=-2)
+    return (whitened * weights[..., None, :]) @ whitened.swapaxes(-1, -2)
+
+
+def effective_dof(dof: Array | float, doubt: Array) -> Array:
+    """``(..., 1, m)``, for a ``(..., k, m)`` factor of the covariance of the log variances."""
+    return 1 / (1 / dof + np.nansum(doubt**2, axis=-2, keepdims=True) / 2)

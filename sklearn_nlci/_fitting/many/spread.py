@@ -1,4 +1,4 @@
-"""The covariance of each of many curves, and which of them need more than the textbook's."""
+"""The covariance of each of many curves."""
 
 from typing import NamedTuple, cast
 
@@ -6,20 +6,9 @@ import numpy as np
 
 from ..._data.curves import Padded
 from ..._models.curve import Curve
-from ..._noise.law import Rows
-from ..._noise.powers import Residuals, follow_a_power, look_like_counts
-from ..._noise.smooth import fit_smooth_law, may_vary_smoothly
 from ..._solver.batch import Array, dot
 from ..._uncertainty.known_noise import KNOWN
-from ..._uncertainty.mean_fit import LEAST_UNEXPLAINED
 from ..curve_descent import MAX_CONDITION
-from ..noise import (
-    LEAST_DOF,
-    LEAST_VISIBLE_NOISE,
-    LEVERAGE_POWER,
-    PARAMETRIC_SURPLUS,
-    POWER_ROWS,
-)
 from ..record import Fit
 from .descent import tuned_to_each
 
@@ -70,33 +59,3 @@ class Spread(NamedTuple):
     def noise_std(self, rows: Padded) -> Array:
         squares = np.sum(rows.weights**-2.0, axis=1, where=rows.weights > 0)
         return np.sqrt(self.variance * squares / rows.n_rows)
-
-    def may_have_law(self, rows: Padded, stated: bool) -> Array:
-        """Flags that include every curve whose own fit would learn a law for its noise."""
-        flags = np.zeros(len(rows), dtype=bool)
-        visible = self.determined & (self.variance >= (LEAST_VISIBLE_NOISE * self.rounding) ** 2)
-        for n_rows in np.unique(rows.n_rows[visible]).tolist():
-            index = np.flatnonzero(visible & (rows.n_rows == n_rows))
-            flags[index] = n_rows > POWER_ROWS or self._rejects_level(rows, index, n_rows, stated)
-        return flags
-
-    def _rejects_level(self, rows: Padded, index: Array, n_rows: int, stated: bool) -> Array:
-        """The tests of `learn_noise`, on curves of one length."""
-        y, sigma = rows.y[index, :n_rows], 1 / rows.weights[index, :n_rows]
-        values, design = self.residuals[index, :n_rows], self.design[index, :n_rows]
-        seen = Rows(rows.inputs[index, :, :n_rows], y - values * sigma, sigma)
-        leverage, dof = np.einsum("bnp,bnp->bn", design, design), n_rows - design.shape[2]
-        # A single fit sets aside the rows that are exact by definition.
-        exact = (np.abs(values * sigma) <= self.rounding[index, None]) & (leverage == 0)
-        flags = exact.any(axis=1)
-        if dof >= LEAST_DOF:
-            counts = (np.count_nonzero(y % 1, axis=1) == 0) & (not stated)
-            for k in np.flatnonzero(counts):
-                counts[k] = look_like_counts(y[k], seen.mean[k], dof)
-            flags |= follow_a_power(seen, Residuals(values, lambda: design), counts)
-        unexplained = np.maximum(1 - leverage, LEAST_UNEXPLAINED)
-        errors = values / unexplained**LEVERAGE_POWER
-        if len(rest := np.flatnonzero(~flags & may_vary_smoothly(seen, errors))):
-            smooth = fit_smooth_law(Rows(*(part[rest] for part in seen)), errors[rest])
-            flags[rest] = smooth.surplus > PARAMETRIC_SURPLUS
-        return flags

@@ -23,17 +23,21 @@ def was_stopped(distance: Array, ends: Point) -> Array:
     return np.isnan(distance) | (at_wall(ends) & np.isfinite(distance))
 
 
-@trials()
-@np.errstate(all="ignore")
 def on_a_jump(fit: Fit) -> bool:
-    """Whether some parameter is as good as zero, where the curve differs with its sign."""
     if not isinstance(curve := fit.model, Curve):
         return False
     params = curve.parameters.user_values(fit.members.theta)[0]
+    return jumps_at(curve, params, curve.probe, fit.rounding)
+
+
+@trials()
+@np.errstate(all="ignore")
+def jumps_at(curve: Curve, params: Array, inputs: Array, rounding: float) -> bool:
+    """Whether some parameter is as good as zero, where the curve differs with its sign."""
     each, edge = np.eye(len(params), dtype=bool), np.copysign(TINY, params)
     own, near, far = (
-        curve.call(points, curve.probe[None])
+        curve.call(points, inputs[None])
         for points in (params[None], np.where(each, edge, params), np.where(each, -edge, params))
     )
     jump, gap = np.abs(far - near).max(axis=1), np.abs(own - near).max(axis=1)
-    return bool((np.isfinite(jump) & (gap + fit.rounding < ON_EDGE * jump)).any())
+    return bool((np.isfinite(jump) & (gap + rounding < ON_EDGE * jump)).any())
