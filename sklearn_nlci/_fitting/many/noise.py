@@ -1,8 +1,6 @@
-"""The laws that `learn_noise` finds for the noise, for each of many curves.
+"""The laws that `learn_noise` finds for the noise, for each of many curves."""
 
-Powers are fitted in the batch. A curve that needs a smooth law is only flagged, for its own fit.
-"""
-
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +8,7 @@ import numpy as np
 from ..._data.curves import Padded
 from ..._noise.law import Rows
 from ..._noise.powers import N_DOUBTS, ManyPowers, Residuals, look_like_counts
-from ..._noise.smooth import fit_smooth_law, may_vary_smoothly
+from ..._noise.smooth import SmoothLaw, fit_smooth_law, may_vary_smoothly
 from ..._solver.batch import Array, dot
 from ..._uncertainty.learned_noise import filling_grams
 from ..._uncertainty.mean_fit import LEAST_UNEXPLAINED
@@ -20,12 +18,12 @@ from .spread import Spread
 
 class Laws(NamedTuple):
     apart: Array  # the curves that only their own fits can settle
-    curves: Array  # those whose noise follows powers, to which the rest belongs
+    curves: Array  # those whose noise follows a law, to which the rest belongs
     noise_std: Array
     fillings: Array  # (len(curves), 1 + N_DOUBTS, p, p) see `filling_grams`
 
     @classmethod
-    def without_powers(cls, apart: Array, n_params: int) -> Laws:
+    def none(cls, apart: Array, n_params: int) -> Laws:
         return cls(apart, apart[:0], np.empty(0), np.empty((0, 1 + N_DOUBTS, n_params, n_params)))
 
     def variances(self, whitened: Array) -> Array:
@@ -38,7 +36,7 @@ def learn_laws(spread: Spread, rows: Padded, suspected: Array, stated: bool) -> 
     """Of the ``suspected`` curves. ``stated`` is whether the user gave noise levels."""
     visible = spread.variance >= (LEAST_VISIBLE_NOISE * spread.rounding) ** 2
     tested, long = suspected & spread.determined & visible, rows.n_rows > POWER_ROWS
-    parts = [Laws.without_powers(np.flatnonzero(tested & long), spread.root.shape[1])]
+    parts = [Laws.none(np.flatnonzero(tested & long), spread.root.shape[1])]
     for n_rows in np.unique(rows.n_rows[tested & ~long]).tolist():
         index = np.flatnonzero(tested & (rows.n_rows == n_rows))
         parts.append(_of_one_length(spread, rows, index, n_rows, stated))
@@ -62,25 +60,38 @@ def _of_one_length(spread: Spread, rows: Padded, index: Array, n_rows: int, stat
         if stated:
             powers.try_sigma()
         powers.try_mean(counts)
-    factors = np.exp(powers.log_factor[found := powers.found])
+    found, log_factor, errors = powers.found & ~apart, powers.log_factor, values.copy()
     if found.any():
-        values[found], leverage[found] = _reweighted(values[found], design[found], factors)
+        errors[found], leverage[found] = _reweighted(
+            values[found], design[found], log_factor[found]
+        )
+    errors /= np.maximum(1 - leverage, LEAST_UNEXPLAINED) ** LEVERAGE_POWER
+    for k, law in _smooth_laws(seen, errors, ~apart):
+        log_factor[k] += law.log_factor(Rows(*(part[k] for part in seen)))
+        found[k] = True
+    if not found.any():
+        return Laws.none(index[apart], design.shape[2])
 
-    errors = values / np.maximum(1 - leverage, LEAST_UNEXPLAINED) ** LEVERAGE_POWER
-    if len(rest := np.flatnonzero(~apart & may_vary_smoothly(seen, errors))):
-        smooth = fit_smooth_law(Rows(*(part[rest] for part in seen)), errors[rest])
-        apart[rest] = smooth.surplus > PARAMETRIC_SURPLUS
-
-    kept = found & ~apart
-    levels = np.sqrt(dot(values[kept], values[kept]) / dof)[:, None]
-    deviations = np.maximum(levels, rounding[kept]) * factors[kept[found]]
-    excess = deviations**2 / spread.variance[index[kept], None]
-    fillings = filling_grams(design[kept].swapaxes(1, 2), excess, powers.doubt[kept])
-    noise_std = np.sqrt(np.mean((deviations * sigma[kept]) ** 2, axis=1))
-    return Laws(index[apart], index[kept], noise_std, fillings)
+    errors = _reweighted(values[found], design[found], log_factor[found])[0]
+    levels = np.maximum(np.sqrt(dot(errors, errors) / dof)[:, None], rounding[found])
+    deviations = levels * np.exp(log_factor[found])
+    excess = deviations**2 / spread.variance[index[found], None]
+    fillings = filling_grams(design[found].swapaxes(1, 2), excess, powers.doubt[found])
+    noise_std = np.sqrt(np.mean((deviations * sigma[found]) ** 2, axis=1))
+    return Laws(index[apart], index[found], noise_std, fillings)
 
 
-def _reweighted(values: Array, design: Array, factors: Array) -> tuple[Array, Array]:
+def _smooth_laws(rows: Rows, errors: Array, tested: Array) -> Iterator[tuple[int, SmoothLaw]]:
+    """The curves on which one clearly wins, each with its own."""
+    if not len(index := np.flatnonzero(tested & may_vary_smoothly(rows, errors))):
+        return
+    laws, surplus, _ = fit_smooth_law(Rows(*(part[index] for part in rows)), errors[index])
+    for k in np.flatnonzero(surplus > PARAMETRIC_SURPLUS):
+        yield index[k], SmoothLaw(**{name: part[k] for name, part in vars(laws).items()})
+
+
+def _reweighted(values: Array, design: Array, log_factor: Array) -> tuple[Array, Array]:
     """Weighted residuals and leverages as in `MeanFit.reweighted`, with the levels multiplied."""
+    factors = np.exp(log_factor)
     basis, values = np.linalg.qr(design / factors[..., None]).Q, values / factors
     return values - np.matvec(basis, np.vecmat(values, basis)), np.vecdot(basis, basis)
