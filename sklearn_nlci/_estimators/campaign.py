@@ -17,7 +17,7 @@ from .._solver.threads import numerical_work
 from .._solver.workers import SERIAL
 from .curve import CurveRegressor
 
-# Where a few slow curves set the time, a task pools all whose lengths are within this ratio.
+# A few slow curves set the time, so a task pools all whose lengths are within this ratio.
 POOLED_RATIO = 8
 # Curves that are handled one by one share a task, up to this number.
 FEW_CURVES = 8
@@ -61,14 +61,9 @@ class Tasks[Item](Sequence[Item]):
 
     @classmethod
     def in_batches(
-        cls,
-        curves: Curves,
-        index: Array,
-        ratio: float,
-        most_rows: int,
-        make: Callable[[Array], Item],
+        cls, curves: Curves, index: Array, most_rows: int, make: Callable[[Array], Item]
     ) -> Tasks[Item]:
-        parts = of_like_length(curves.n_rows[index], ratio, most_rows)
+        parts = of_like_length(curves.n_rows[index], POOLED_RATIO, most_rows)
         return cls([index[part] for part in parts], make)
 
     @classmethod

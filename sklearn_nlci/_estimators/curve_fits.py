@@ -16,14 +16,14 @@ from .._models.calls import Function
 from .._models.user_function import ByName, UserFunction
 from .._solver.batch import Array, blocks, spread_rows
 from . import validation as check
-from .campaign import N_TRIED, POOLED_RATIO, Campaign, Tasks, first_success
+from .campaign import N_TRIED, Campaign, Tasks, first_success
 from .curve import CurveRegressor
 from .functions import N_NEARBY, FunctionResult
 from .reporting import collecting, reported
 
 TOO_FEW, MISSING = "too few rows", "missing values"
-# The rows of one task, and the ratio of its curves' lengths. Each limit takes a copy of its rows.
-TASK_ROWS, LENGTH_RATIO = 2**16, 1.5
+# The rows of one task. Each limit of a profile takes a copy of them.
+TASK_ROWS = 2**16
 # So many curves go through a function at once, each at a few dozen values.
 MAPPED_CURVES = 10_000
 
@@ -274,11 +274,11 @@ class CurveFits:
                     stored[part] = new
 
         left = asked[~np.isnan(found.params[asked, 0])]
-        tasks = Tasks.in_batches(curves, left, LENGTH_RATIO, TASK_ROWS, batch)
+        tasks = Tasks.in_batches(curves, left, TASK_ROWS, batch)
         run(_ask_batch, question, tasks, question.method)
         if question.method == "profile":
             known, left = (noise_std, varies), left[~answered[left]]
-            tasks = Tasks.in_batches(curves, left, POOLED_RATIO, TASK_ROWS, batch)
+            tasks = Tasks.in_batches(curves, left, TASK_ROWS, batch)
             run(_ask_batch, question._replace(thorough=True), tasks, "irregular profiles")
         run(_ask_each, question, Tasks.one_by_one(asked[~answered[asked]], each), "single curves")
         self._noise = self._noise or (noise_std, varies)

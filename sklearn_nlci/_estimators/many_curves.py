@@ -11,7 +11,7 @@ from .._data.curves import Curves
 from .._fitting.curve import CurveRecipe
 from .._fitting.many.minimum import Minimum
 from .._solver.batch import Array
-from .campaign import POOLED_RATIO, Campaign, Tasks, plan_for
+from .campaign import Campaign, Tasks, plan_for
 from .curve import CurveRegressor
 from .curve_fits import MISSING, TOO_FEW, CurveFits
 from .groups import is_missing
@@ -81,7 +81,7 @@ def fit_curves(
     # Each curve's reweighting follows a law of its own.
     campaign = Campaign(template, recipe, None if recipe.noise == "varying" else plan)
     if campaign.plan is not None:
-        tasks = Tasks.in_batches(curves, usable, POOLED_RATIO, TASK_ROWS, curves.select)
+        tasks = Tasks.in_batches(curves, usable, TASK_ROWS, curves.select)
         for part, own in zip(tasks.parts, workers.map(campaign.plan.minimise, tasks, "curves")):
             found.store(part, own)
     if len(left := usable[np.isnan(found.params[usable, 0])]):
