@@ -13,7 +13,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_nlci import CurveRegressor, LogisticSumRegressor, fit_curves
 from sklearn_nlci._noise.law import Rows
-from sklearn_nlci._noise.smooth import fit_smooth_law
+from sklearn_nlci._noise.powers import PowerOfMean, PowerOfSigma
+from sklearn_nlci._noise.smooth import SmoothLaw, fit_smooth_law
 
 
 def logistic(x, bottom, top, ec50, hill):
@@ -114,6 +115,38 @@ def test_default_limits_follow_the_noise_wherever_a_single_fit_does(growth, weig
     assert_same_limits(result.parameter_interval("delta"), expected, 1e-6)
     expected = np.array([single.parameter_interval("profile") for single in singles[:8]])
     assert_same_limits(result.parameter_interval("profile")[:8], expected, 1e-3)
+
+
+@pytest.mark.parametrize("kind", ["counts", "smooth", "wrong sigma", "two powers"])
+def test_every_kind_of_noise_law_gives_the_single_fits_limits(kind):
+    X, y, by, truth = campaign(decay, 25)
+    rng, x = np.random.default_rng(1), X[:, 0]
+    mean, sigma = decay(x, *truth[by].T), np.exp(rng.normal(size=len(y)))
+    y, sigma, law = {
+        "counts": (rng.poisson(10 * mean), None, PowerOfMean),
+        "smooth": (rng.normal(mean, 0.02 + np.exp(-((x - 7) ** 2))), None, SmoothLaw),
+        "wrong sigma": (y, sigma, PowerOfSigma),
+        "two powers": (rng.normal(mean, 0.03 * mean), sigma, PowerOfMean),
+    }[kind]
+    result = fit_curves(CurveRegressor(decay, [5, 0.5, 1]), X, y, by, sigma)
+    singles = [result[k] for k in result]
+    assert any(isinstance(own, law) for single in singles for own in single._fit.noise.laws[0])
+    assert_array_equal(result.noise_varies, [single.noise_varies_ for single in singles])
+    assert_allclose(result.noise_std, [single.noise_std_ for single in singles], rtol=1e-6)
+    expected = np.array([single.parameter_interval() for single in singles])
+    assert_same_limits(result.parameter_interval("delta"), expected, 1e-6)
+
+
+def test_each_profile_limit_is_at_the_threshold():
+    X, y, by, _ = campaign(saturation, 40)
+    result = fit_curves(CurveRegressor(saturation, [10, 2], noise="constant"), X, y, by)
+    for k, limits in enumerate(result.parameter_interval()[:, 1]):
+        x, own, dof = X[by == k], y[by == k], result.n_rows[k] - 2
+        least, *rss = (
+            np.linalg.lstsq(saturation(x, 1, km), own)[1][0]
+            for km in (result.params[k, 1], *limits)
+        )
+        assert_allclose(np.sqrt((rss / least - 1) * dof), t.ppf(0.975, dof), rtol=1e-4)
 
 
 @pytest.mark.parametrize("absolute_sigma", [False, True])

@@ -5,6 +5,7 @@ import pytest
 from cases import METHODS, limits_by, width
 from numpy.testing import assert_allclose
 from scipy.integrate import solve_ivp
+from scipy.optimize import curve_fit
 
 from sklearn_nlci import CurveRegressor
 
@@ -77,3 +78,19 @@ def test_annotations_may_name_types_that_are_not_imported():
         return 2 * b
 
     assert_allclose(model.function_interval(doubled).estimate, 2 * slope, rtol=1e-6)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("n_marked", [1, 4000])
+def test_a_long_curve_ends_at_the_minimum_of_all_its_rows(n_marked, weighted):
+    def shifted(x, height, rate, shift):
+        return height * np.exp(-rate * x[0]) + shift * x[1]
+
+    rng = np.random.default_rng(0)
+    table = np.c_[rng.uniform(0, 5, 9000), np.arange(9000) < n_marked]
+    sigma = 0.1 + table[:, 0] / 10 if weighted else None
+    y = rng.normal(shifted(table.T, 3, 0.7, 2), 0.1)
+    model = CurveRegressor(shifted, [1, 1, 1], noise="constant").fit(table, y, sigma=sigma)
+    params, covariance = curve_fit(shifted, table.T, y, [1, 1, 1], sigma, ftol=1e-14, xtol=1e-14)
+    assert (np.abs(model.params_ - params) < 1e-4 * np.sqrt(covariance.diagonal())).all()
+    assert_allclose(model.covariance_, covariance, rtol=1e-4)

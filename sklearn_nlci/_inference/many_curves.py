@@ -111,6 +111,18 @@ def answer(
     return Answers(limits, answered, noise_std, noise_varies)
 
 
+def _by_newton(task: Task) -> tuple[Array, Array]:
+    """Each distance, or NaN if a few steps do not find it; and which ended at a wall."""
+    limits = replace(task.limits, max_iter=min(task.limits.max_iter, FIRST_STEPS))
+    distance = direct_limits(limits, linearised_ends(limits, task.root, task.guess))
+    walled = np.zeros(len(limits), dtype=bool)
+    if len(left := np.flatnonzero(np.isnan(distance))):
+        rest = limits.select(left), task.root[left], task.guess[left], task.size[left]
+        distance[left], ends, _ = quick_limits(*rest, TANGLED)
+        walled[left] = at_wall(ends)
+    return distance, walled
+
+
 @dataclass(frozen=True)
 class _Batch:
     plan: Plan
@@ -167,16 +179,7 @@ class _Batch:
             task, places = self._task(cells)
             if not len(places[0]):
                 continue
-            limits = replace(task.limits, max_iter=min(task.limits.max_iter, FIRST_STEPS))
-            distance = direct_limits(limits, linearised_ends(limits, task.root, task.guess))
-            walled, curves = np.zeros(len(limits), dtype=bool), places[0]
-            enough[curves[~np.isnan(distance) & ~near_one((distance / task.guess)[:, None])]] = (
-                False
-            )
-            if len(left := np.flatnonzero(np.isnan(distance) & enough[curves])):
-                rest = limits.select(left), task.root[left], task.guess[left], task.size[left]
-                distance[left], ends, _ = quick_limits(*rest, TANGLED)
-                walled[left] = at_wall(ends)
+            distance, walled = _by_newton(task)
             if cells is wanted:
                 distances[places], regular = distance, is_regular(distance, task.guess) & ~walled
             else:

@@ -75,7 +75,7 @@ class Problem:
     pin: Pin | None = None
     # (batch,) the cost of an exact fit, for unrelated data. Otherwise the first speaks for all.
     rounding: Array | None = None
-    # (batch,) rows beyond these have no weight, so a selection drops those that it has no use for.
+    # (batch,) later rows are padding, of no weight. A selection drops those that none of it uses.
     n_rows: Array | None = None
 
     def select(self, index: Array | slice, order: Order = "C") -> Problem:

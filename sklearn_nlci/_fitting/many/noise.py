@@ -55,7 +55,7 @@ def _of_one_length(spread: Spread, rows: Padded, index: Array, n_rows: int, stat
     powers = ManyPowers(seen, Residuals(values, lambda: design))
     if dof >= LEAST_DOF:
         counts = (y == y.round()).all(axis=1) & (not stated)
-        for k in np.flatnonzero(counts):
+        for k in np.flatnonzero(counts).tolist():
             counts[k] = look_like_counts(y[k], seen.mean[k], dof)
         if stated:
             powers.try_sigma()
@@ -87,7 +87,7 @@ def _smooth_laws(rows: Rows, errors: Array, tested: Array) -> Iterator[tuple[int
         return
     laws, surplus, _ = fit_smooth_law(Rows(*(part[index] for part in rows)), errors[index])
     for k in np.flatnonzero(surplus > PARAMETRIC_SURPLUS):
-        yield index[k], SmoothLaw(**{name: part[k] for name, part in vars(laws).items()})
+        yield int(index[k]), SmoothLaw(**{name: part[k] for name, part in vars(laws).items()})
 
 
 def _reweighted(values: Array, design: Array, log_factor: Array) -> tuple[Array, Array]:

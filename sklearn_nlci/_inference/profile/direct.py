@@ -15,22 +15,24 @@ from ..._solver.batch import Array, dot, order_for, take
 from ..._solver.normal_equations import factorise
 from .pinned import Limits
 
-MAX_STEPS = 8
+# By then, steps that shrink as they must have met the accuracy.
+MAX_STEPS = 10
 # A step's square must be under this share of the last one's, so that little is left after it.
 CONTRACTION = 0.3
 
 
 def direct_limits(limits: Limits, start: Array) -> Array:
-    """Distances or NaN, from linearised limits' ``start``. It suits no penalty, noise or bound."""
+    """Each distance, from a ``start`` at the linearised limit. There may be no penalty or noise.
+
+    It is NaN where the steps shrink too slowly, or cross a bound.
+    """
     result, going = np.full(len(limits), np.nan), np.arange(len(limits))
     model, longest = limits.problem.model, limits.threshold
     theta = np.asarray(start, order=order_for(*start.shape))
     for _ in range(MAX_STEPS):
         point = limits.problem.linearise(model.confined(theta))
-        factor, gradient = (
-            factorise(point.system, 0 * theta[:1]),
-            limits.outward_gradients(point.theta),
-        )
+        factor = factorise(point.system, limits.problem.penalty)
+        gradient = limits.outward_gradients(point.theta)
         downhill, outward = factor.solve(point.gradient), factor.solve(gradient)
         room = limits.cost + limits.threshold - point.rss + dot(downhill, point.gradient)
         pull = np.sqrt(room / dot(outward, gradient))[:, None]
