@@ -8,7 +8,7 @@ import numpy as np
 from ..._data.curves import Padded
 from ..._noise.law import Rows
 from ..._noise.powers import N_DOUBTS, ManyPowers, Residuals, look_like_counts
-from ..._noise.smooth import SmoothLaw, fit_smooth_law, may_vary_smoothly
+from ..._noise.smooth import SmoothFit, SmoothLaw, fit_smooth_law, may_vary_smoothly, with_bend
 from ..._solver.batch import Array, dot
 from ..._uncertainty.learned_noise import filling_grams
 from ..._uncertainty.mean_fit import LEAST_UNEXPLAINED
@@ -66,8 +66,8 @@ def _of_one_length(spread: Spread, rows: Padded, index: Array, n_rows: int, stat
             values[found], design[found], log_factor[found]
         )
     errors /= np.maximum(1 - leverage, LEAST_UNEXPLAINED) ** LEVERAGE_POWER
-    for k, law in _smooth_laws(seen, errors, ~apart):
-        log_factor[k] += law.log_factor(Rows(*(part[k] for part in seen)))
+    for k, of_smooth in _smooth_laws(seen, errors, ~apart):
+        log_factor[k] += of_smooth
         found[k] = True
     if not found.any():
         return Laws.none(index[apart], design.shape[2])
@@ -81,13 +81,17 @@ def _of_one_length(spread: Spread, rows: Padded, index: Array, n_rows: int, stat
     return Laws(index[apart], index[found], noise_std, fillings)
 
 
-def _smooth_laws(rows: Rows, errors: Array, tested: Array) -> Iterator[tuple[int, SmoothLaw]]:
-    """The curves on which one clearly wins, each with its own."""
+def _smooth_laws(rows: Rows, errors: Array, tested: Array) -> Iterator[tuple[int, Array]]:
+    """The curves on which one clearly wins, each with its `Law.log_factor`."""
     if not len(index := np.flatnonzero(tested & may_vary_smoothly(rows, errors))):
         return
-    laws, surplus, _ = fit_smooth_law(Rows(*(part[index] for part in rows)), errors[index])
+    laws, surplus, ratios = fit_smooth_law(Rows(*(part[index] for part in rows)), errors[index])
     for k in np.flatnonzero(surplus > PARAMETRIC_SURPLUS):
-        yield int(index[k]), SmoothLaw(**{name: part[k] for name, part in vars(laws).items()})
+        curve, offset = int(index[k]), np.asarray(laws.offset)[k]
+        own = Rows(*(part[curve] for part in rows))
+        law = SmoothLaw(laws.knots[k], laws.coefficients[k], offset, laws.bounds[k])
+        bent = with_bend(SmoothFit(law, surplus[k], ratios[k]), own, errors[curve])
+        yield curve, bent.law.log_factor(own)
 
 
 def _reweighted(values: Array, design: Array, log_factor: Array) -> tuple[Array, Array]:
