@@ -310,7 +310,8 @@ class _ForwardPass(Evaluation):
 
 def _tanh(sums: Array, out: Array) -> None:
     """To within a rounding of one. It may overwrite the ``sums``."""
-    if sums.size < MANY_SUMS:
+    # In single precision the formula gains little, and has no digits to spare near zero.
+    if sums.size < MANY_SUMS or sums.dtype != np.float64:
         np.tanh(sums, out=out)
         return
     with np.errstate(over="ignore", under="ignore"):
