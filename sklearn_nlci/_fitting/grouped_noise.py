@@ -20,7 +20,7 @@ from .._uncertainty.dependence import Dependence
 from .._uncertainty.grouped import Grouped, noise_freedom, with_groups
 from .._uncertainty.mean_fit import MeanFit
 from .._uncertainty.posterior import residual_freedom
-from .noise import dilution, held_out_means, is_parametric, learn_shape
+from .noise import dilution, is_parametric, learn_shape, live_rows
 from .record import N_FOLDS, Fit
 
 # The log-likelihood that chance seldom gives a law, when rows are independent. Dependence
@@ -85,7 +85,7 @@ def fit_for_groups(fit: Fit) -> Fit:
     levels = np.sqrt(np.sum((weighted.residuals / scales) ** 2, axis=1) / divisor)
     errors = levelled.adjusted / (np.sqrt(weighted.precision) * scales)
     sizes = np.sqrt(np.average(errors**2, axis=1, weights=levelled.row_worth))
-    live = fit.noise.support.live_rows(fit.sample.Y, held_out_means(fit).T)
+    live = live_rows(fit, fit.noise.support)
     of_all, of_live = (
         np.maximum(np.sqrt(np.mean(errors**2, axis=1, where=rows)), fit.rounding)
         for rows in (True, live)

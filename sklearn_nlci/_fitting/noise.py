@@ -81,8 +81,8 @@ def learn_noise(choice: str, plain: Uncertainty, dofs: Array, free: bool, hasty:
         fit = fit.reweighted(scales**-2)
     errors = fit.residuals / scales
     unlucky = unlucky_squares(fit.sample, fit.scaling) / np.mean(scales**2, axis=1) if free else 0
-    live = support.live_rows(fit.sample.Y, held_out_means(fit).T)
-    squares = np.mean(errors**2, axis=1, where=live) * errors.shape[1]
+    live = live_rows(fit, support) if free else np.ones(errors.shape, dtype=bool)
+    squares = np.vecdot(errors**2, live) * errors.shape[1] / live.sum(axis=1)
     levels = np.maximum(np.sqrt((squares + unlucky) / dofs), fit.rounding)
     if hasty or not (any(laws) or fit.members.penalty.any()):
         return Noise(levels, laws, textbook_shape(plain), support)
@@ -99,6 +99,10 @@ def learn_noise(choice: str, plain: Uncertainty, dofs: Array, free: bool, hasty:
     errors /= np.sqrt(1 + (disagreement + surplus) / noise)
     shape = learn_shape([own[rows] for own, rows in zip(errors, live)], plain.dof, free)
     return Noise(levels, laws, shape, support)
+
+
+def live_rows(fit: MeanFit, support: Support) -> Array:
+    return support.live_rows(fit.sample.Y, held_out_means(fit).T)
 
 
 def learn_shape(errors: list[Array], dof: float, free: bool) -> Tails:
