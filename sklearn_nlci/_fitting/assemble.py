@@ -107,7 +107,7 @@ def _finished(recipe: Recipe, fit: Fit) -> Fit:
     if not fit.members.penalty.any():
         return fit
     variance = fit.variance
-    if fit.noise.varies:
+    if fit.noise.varies and fit.noise.support.rows_on_ends(fit.sample.Y).any():
         variance = variance * dilution(fit, fit.noise.support, fit.training_noise() ** 2)
     shared, no_misfit = (fit.uncertainty.mean, variance, fit.dof), np.zeros_like(variance)
     posterior = Posterior(*shared, recipe.flexibility(fit), no_misfit, fit.noise.laws)

@@ -40,7 +40,7 @@ MAX_FINISHING_STEPS = 8
 # MINPACK goes on until rounding is about to hide its gains, unless it reports this status.
 EASY_TOL, OUT_OF_STEPS = 1e-10, 5
 # Of more than the second number of rows it first sees the first, which bring it near enough.
-FEW_ROWS, MANY_ROWS = 1000, 4000
+FEW_ROWS, LONG_CURVE = 1000, 4000
 # Beyond this many multiply-adds a step, its QR without BLAS costs more than it saves.
 EASY_WORK = 2e6
 # The steps after it hold all the rows' derivatives at once, which may be so many numbers.
@@ -137,7 +137,7 @@ def _easy_descent(problem: Problem, start: Array, spread: float, max_iter: int) 
     if not per_step <= len(y) <= EASY_CELLS / per_step:
         return None
     try:
-        found = _by_minpack(problem, FEW_ROWS, start, max_iter) if len(y) > MANY_ROWS else None
+        found = _by_minpack(problem, FEW_ROWS, start, max_iter) if len(y) > LONG_CURVE else None
         found = found or _by_minpack(problem, len(y), start, max_iter)
     except Exception:  # the function may refuse a trial point
         return None
